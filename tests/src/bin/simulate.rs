@@ -30,6 +30,8 @@ struct Arguments {
     replay: Option<u64>,
 }
 
+const PROGRESS_EVERY: usize = 5000;
+
 type Tally = BTreeMap<&'static str, usize>;
 
 fn main() -> ExitCode {
@@ -66,6 +68,10 @@ fn sweep(arguments: &Arguments) -> bool {
             let mut tally = tally.lock().unwrap();
             for (name, amount) in counts.into_iter().chain([("seeds", 1)]) {
                 *tally.entry(name).or_default() += amount;
+            }
+            if tally["seeds"] % PROGRESS_EVERY == 0 {
+                let (done, elapsed) = (tally["seeds"], began.elapsed().as_secs());
+                eprintln!("{done} of {} seeds after {elapsed} s, {} violations", arguments.seeds, tally["violations"]);
             }
         }
     };
