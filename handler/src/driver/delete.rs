@@ -1,13 +1,15 @@
 //! Delete goes by the physical id and the service's own marks, never by the properties' validity.
 
 use super::pacing::{self, FIRST, NEAR, READ_LAG};
+use super::recover::marker_of;
 use super::{Interrupt, Next, Operation, Step};
 use crate::aws::{Api, Call};
+use crate::clock::Seconds;
 use crate::json::JsonExt;
 use crate::live::Live;
 use crate::observe;
 use crate::plan;
-use crate::records::{Marker, Owner};
+use crate::records::Owner;
 use serde_json::json;
 
 impl Operation<'_> {
@@ -53,13 +55,14 @@ impl Operation<'_> {
     }
 
     async fn reason_to_spare(&mut self, live: &Live) -> Result<Option<String>, Interrupt> {
-        const CLOCK_SKEW: f64 = 10.0;
+        // Wider than the usual clock skew: sparing a service of ours would orphan it.
+        const MARGIN: Seconds = 10.0;
         let owner = Owner::from_tags(&live.tags()).unwrap_or_default();
         if owner.is_another_than(&self.request.resource) {
             return Ok(Some(format!("it belongs to {}", owner.label)));
         }
         // A time in the future says only that the clocks disagree.
-        let since_request = self.request.issued.unwrap_or(self.progress.started) + CLOCK_SKEW..self.now() + CLOCK_SKEW;
+        let since_request = self.request.issued.unwrap_or(self.progress.started) + MARGIN..self.now() + MARGIN;
         if !self.cleans_up_itself() && since_request.contains(&live.created()) {
             return Ok(Some("it is newer than this request".into()));
         }
@@ -105,7 +108,7 @@ impl Operation<'_> {
                 continue;
             };
             let deployment = &reply["deploymentInfo"];
-            if !observe::is_finished(deployment) && Marker::parse(deployment["description"].text()).is_some() {
+            if !observe::is_finished(deployment) && marker_of(deployment).is_some() {
                 // One that only holds blue is not rolled back: a replacement may now serve from its target group.
                 self.stop_deployment(id, !fleet.is_primary()).await?;
             }

@@ -15,6 +15,7 @@ use crate::observe;
 use crate::plan::{self, Direction, Plan};
 use crate::policy::{self, Route, Row};
 use crate::records::{self, Journal, Owner};
+use std::ops::ControlFlow::Break;
 
 impl Operation<'_> {
     pub(super) async fn roll_back(&mut self, live: &Live, looked_at: Seconds) -> Step {
@@ -140,7 +141,7 @@ impl Operation<'_> {
 
     async fn stop_undone_shift(&mut self, live: &Live) -> Gate {
         if let Some(id) = self.progress.stopping.clone()
-            && let Err(next) = self.await_unwinding(&id).await?
+            && let Break(next) = self.await_unwinding(&id).await?
         {
             return Ok(Some(next));
         }
