@@ -9,6 +9,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
 
+/// How many pages of stopped tasks are read, at 100 a page.
+const PAGES: usize = 20;
+/// Twice what a listing holds, so that one that lags does not make a task count again.
+const MOST_SEEN: usize = 2 * PAGES * 100;
+
 /// The failed tasks of one deployment, counted across polls: ECS forgets stopped tasks after an hour.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -45,7 +50,6 @@ fn tail(task_arn: &str) -> String {
 
 /// The ARNs of a service's stopped tasks; None if they cannot be listed.
 pub async fn stopped_tasks(aws: &Aws, cluster: &str, service: &str) -> Option<Vec<String>> {
-    const PAGES: usize = 20;
     let mut input = json!({ "cluster": cluster, "serviceName": service, "desiredStatus": "STOPPED" });
     let mut arns = Vec::new();
     for _ in 0..PAGES {
@@ -64,6 +68,7 @@ impl Casualties {
 
     /// Looks at the stopped tasks that are new. False if they cannot be described.
     pub async fn update(&mut self, aws: &Aws, suspects: &Suspects<'_>, stopped: &[String]) -> bool {
+        self.forget_unlisted(stopped);
         let new: Vec<&String> = stopped.iter().filter(|arn| !self.seen.contains(&tail(arn))).collect();
         for batch in new.chunks(100) {
             let Some(reply) =
@@ -83,6 +88,13 @@ impl Casualties {
             }
         }
         true
+    }
+
+    /// A crash loop may run for 36 hours, and all of this travels in the callback context.
+    fn forget_unlisted(&mut self, stopped: &[String]) {
+        if self.seen.len() > MOST_SEEN {
+            self.seen = &self.seen & &stopped.iter().map(|arn| tail(arn)).collect();
+        }
     }
 
     fn consider(&mut self, aws: &Aws, suspects: &Suspects, task: &Value) {
@@ -239,4 +251,33 @@ fn sentence(text: &str) -> String {
 /// The sentences that there are, in order.
 pub fn join(sentences: impl IntoIterator<Item = Option<String>>) -> Option<String> {
     sentences.into_iter().flatten().reduce(|all, next| format!("{all} {next}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn tasks(numbers: std::ops::Range<usize>) -> Vec<String> {
+        numbers.map(|number| format!("arn:aws:ecs:us-east-1:123456789012:task/shop/{number:032x}")).collect()
+    }
+
+    fn having_seen(tasks: &[String]) -> Casualties {
+        Casualties { count: 7, seen: tasks.iter().map(|arn| tail(arn)).collect(), latest: None }
+    }
+
+    #[test]
+    fn a_long_crash_loop_forgets_the_tasks_that_ecs_has_forgotten_and_keeps_its_count() {
+        let listed = tasks(4000..5000);
+        let mut casualties = having_seen(&tasks(0..4500));
+        casualties.forget_unlisted(&listed);
+        assert_eq!(casualties, having_seen(&listed[..500]));
+    }
+
+    #[test]
+    fn a_listing_that_lags_does_not_make_a_task_news_again() {
+        let listed = tasks(0..2000);
+        let mut casualties = having_seen(&listed);
+        casualties.forget_unlisted(&[]);
+        assert!(!casualties.has_news(&listed));
+    }
 }
