@@ -23,6 +23,11 @@ pub(super) fn task_definition_digest(task_definition: &str) -> String {
     digest(&[task_definition], 6)
 }
 
+/// Whether a deployment that started now might not be recognised by this note.
+pub(super) fn is_outdated(launch: &Launch, live: &Live, now: Seconds) -> bool {
+    live.primary().map_or("", |primary| primary.id()) != launch.base || now - launch.at >= LAUNCH_WINDOW / 2.0
+}
+
 /// What a TagResource or UntagResource does to a service's tags.
 pub(super) fn apply(tags: &mut Tags, call: &Call) {
     tags.extend(call.input["tags"].items().iter().map(|tag| (tag["key"].text().into(), tag["value"].text().into())));
@@ -174,10 +179,7 @@ impl Operation<'_> {
             let after_last = journal.launch.as_ref().map_or(0.0, |noted| noted.at + 1.0);
             let launch = Launch { base, at: self.now().floor().max(after_last), running: task_definition_digest(runs) };
             let current = |noted: &Launch| {
-                !self.progress.relaunch
-                    && noted.base == launch.base
-                    && noted.running == launch.running
-                    && launch.at - noted.at < LAUNCH_WINDOW / 2.0
+                !self.progress.relaunch && noted.running == launch.running && !is_outdated(noted, live, self.now())
             };
             journal.launch = journal.launch.filter(current).or(Some(launch.clone()));
         }

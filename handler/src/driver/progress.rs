@@ -72,7 +72,7 @@ pub struct Progress {
     pub(super) controller: Option<String>,
     /// Somebody's deployment that we have asked to stop or to end.
     pub(super) stopping: Option<String>,
-    /// The deployment of the update being rolled back, if ECS would not stop it.
+    /// The deployment of the update being rolled back, if it has to be superseded rather than stopped.
     pub(super) unstoppable: Option<String>,
 
     pub(super) watch: Option<Watch>,

@@ -3,7 +3,7 @@
 //! Neither CreateDeployment nor a forced UpdateService has an idempotency token, and a release
 //! that was rolled back meanwhile leaves the service looking as if nothing had been sent.
 
-use super::bookkeeping::{LAUNCH_WINDOW, task_definition_digest};
+use super::bookkeeping::{LAUNCH_WINDOW, is_outdated, task_definition_digest};
 use super::pacing::{BRIEF, CLOCK_SKEW, READ_LAG, SHOW_UP};
 use super::progress::{Stage, Watch};
 use super::{Gate, Interrupt, Next, Operation};
@@ -22,27 +22,51 @@ use std::collections::BTreeSet;
 
 impl Operation<'_> {
     pub(super) async fn recover(&mut self, live: &Live) -> Gate {
-        let launch = self.progress.journal.as_ref().and_then(|journal| journal.launch.clone());
-        let (Some(since), Some(launch)) = (self.progress.unsure_since, launch) else { return Ok(None) };
-        let looked_at = self.now();
+        let Some(launch) = self.progress.journal.as_ref().and_then(|journal| journal.launch.clone()) else {
+            return Ok(None);
+        };
         // With a change of controller, tasks roll out on the ECS side of it.
         let switched = self.request.previous.controller() != self.request.desired.controller();
         let code_deploy = live.controller() == Controller::CodeDeploy && !switched;
+        let Some(shows_by) = self.launch_shows_by(live, &launch, code_deploy) else { return Ok(None) };
+        let looked_at = self.now();
         let found =
             if code_deploy { self.find_deployment(live).await? } else { self.find_rollout(live, &launch).await };
         if let Some(id) = found {
-            return self.take_up(&id, live, code_deploy).map(Some);
+            // Without a marker, and with no write of our own in doubt, it may just as well be somebody else's.
+            let ours = code_deploy || self.progress.unsure_since.is_some();
+            let step = self.take_up(&id, live, code_deploy);
+            self.watch().ours = ours;
+            return step.map(Some);
         }
-        let forced = plan::touched(&self.request.previous, &self.request.desired)
-            .any(|row| matches!(row.path, "ForceNewDeployment" | "CapacityProviderStrategy"));
-        // Anything else can be sent twice without harm, once reads have caught up.
-        if looked_at - since < if code_deploy || forced { SHOW_UP } else { READ_LAG } {
+        if looked_at < shows_by {
             return Ok(Some(
                 self.wait(BRIEF, "Looking for a deployment that an interrupted attempt may have started."),
             ));
         }
         self.progress.unsure_since = None;
         Ok(None)
+    }
+
+    /// By when the noted deployment will be visible, if it was started. None if there is no need to look.
+    fn launch_shows_by(&self, live: &Live, launch: &Launch, code_deploy: bool) -> Option<Seconds> {
+        // Anything else can be sent twice without harm, once reads have caught up.
+        let unrepeatable = code_deploy
+            || plan::touched(&self.request.previous, &self.request.desired)
+                .any(|row| matches!(row.path, "ForceNewDeployment" | "CapacityProviderStrategy"));
+        if let Some(since) = self.progress.unsure_since {
+            return Some(since + if unrepeatable { SHOW_UP } else { READ_LAG });
+        }
+        if self.progress.followed || self.progress.watch.is_some() {
+            return None;
+        }
+        // Our last known try was turned away, but a twin, or a try that crashed, may have got through
+        // on the same note. So a note is not renewed without a look for its deployment.
+        if unrepeatable {
+            Some(launch.at + 1.0 + READ_LAG)
+        } else {
+            is_outdated(launch, live, self.now()).then_some(launch.at)
+        }
     }
 
     /// Follows a deployment that this operation turns out to have started already.

@@ -3,7 +3,8 @@
 //! After a cancel the update may still be running, or its last writes not yet visible. So a
 //! rollback tells it to stop, lets reads catch up before it writes, and looks again before it ends.
 
-use super::pacing::{BRIEF, NEAR, READ_LAG, SHOW_UP};
+use super::bookkeeping::task_definition_digest;
+use super::pacing::{BRIEF, CLOCK_SKEW, NEAR, READ_LAG, SHOW_UP};
 use super::recover::{is_automatic_rollback, marker_of};
 use super::{Gate, Interrupt, Next, Operation, Step};
 use crate::clock::{MINUTE, Seconds};
@@ -14,7 +15,7 @@ use crate::model::{Controller, Tags};
 use crate::observe;
 use crate::plan::{self, Direction, Plan};
 use crate::policy::{self, Route, Row};
-use crate::records::{self, Journal, Owner};
+use crate::records::{self, Journal, Launch, Owner};
 use std::ops::ControlFlow::Break;
 
 impl Operation<'_> {
@@ -193,12 +194,13 @@ impl Operation<'_> {
             if !forced && !self.plan(live, Direction::Rollback(journal)).is_ok_and(carries_update) {
                 return Ok(None);
             }
-            let is_undone = match journal.map(|journal| &journal.launch) {
-                Some(Some(launch)) => self.find_rollout(live, launch).await.as_deref() == Some(id),
-                // Without a record it could be anybody's, so it is superseded rather than stopped.
-                _ => false,
-            };
-            if !is_undone {
+            // Without a record it could be anybody's, so it is not stopped.
+            let Some(launch) = journal.and_then(|journal| journal.launch.as_ref()) else { return Ok(None) };
+            if self.find_rollout(live, launch).await.as_deref() != Some(id) {
+                // Nor is one that may be a second delivery's. But it may never end, so it is not waited for.
+                if may_be_twin(primary, launch) {
+                    self.progress.unstoppable = Some(id.into());
+                }
                 return Ok(None);
             }
             let record = observe::service_deployment(self.aws, live, id).await;
@@ -218,4 +220,10 @@ impl Operation<'_> {
             .is_patient("stop", 2.0 * MINUTE)
             .then(|| self.wait(BRIEF, format!("Waiting for ECS to roll the deployment {id} back."))))
     }
+}
+
+fn may_be_twin(fleet: Fleet, launch: &Launch) -> bool {
+    fleet.id() != launch.base
+        && (launch.at - CLOCK_SKEW..launch.at + SHOW_UP).contains(&fleet.created())
+        && task_definition_digest(fleet.task_definition()) == launch.running
 }

@@ -2,7 +2,7 @@
 
 use super::field::Field;
 use super::history::{History, Kind, Operation, deployment_in, fields_in, sets};
-use super::register::{BLIND_SPOT, UNWINDING, legal_values};
+use super::register::{BLIND_SPOT, CALM_BLIND_SPOT, UNWINDING, legal_values};
 use super::story::Birth;
 use super::weather::Weather;
 use crate::stack::essence;
@@ -91,7 +91,8 @@ pub fn is_twin_race(history: &History, operation: &Operation) -> bool {
     let stormy = matches!(history.story.weather, Weather::Random { .. });
     let unstoppable =
         |call: &Call| call.input["forceNewDeployment"] == true || (call.api == "CreateDeployment" && stormy);
-    matches!(started[..], [(first, _), (second, _)] if operation.answer.duplicated && unstoppable(first) && second.at - first.at < BLIND_SPOT)
+    let window = if stormy { BLIND_SPOT } else { CALM_BLIND_SPOT };
+    matches!(started[..], [(first, _), (second, _)] if operation.answer.duplicated && unstoppable(first) && second.at - first.at < window)
 }
 
 /// The other end of that race: one delivery takes the other's new deployment for a rival's.

@@ -15,6 +15,8 @@ use serde_json::Value;
 /// ECS has no conditional write, so a rival's write between our look and our write is lost. A look
 /// is at most five seconds old, and then one bookkeeping call may still go first.
 pub const BLIND_SPOT: Seconds = MOST_LAG + 6.0;
+/// The same when no read lags and no call fails.
+pub const CALM_BLIND_SPOT: Seconds = 0.5;
 
 /// The rollback that ECS or CodeDeploy runs after a stop is nobody's call, and ends within this long.
 pub const UNWINDING: Seconds = 30.0;

@@ -177,6 +177,53 @@ both_forms! {
         stack.update(force()).await.ok().called(&["UpdateService"]);
     }
 
+    async fn an_update_that_is_throttled_then_lands_in_a_crash_does_not_overwrite_a_later_release(form) {
+        let (world, mut stack) = running(form, rolling()).await;
+        let [ours, theirs] = ["app:2", "app:3"].map(|image| world.register(image));
+        let mut faults = [Fault::Throttle, Fault::CrashAfter].into_iter();
+        world.inject(move |world, call| {
+            let fault = if call.api == "UpdateService" { faults.next().unwrap_or(Fault::None) } else { Fault::None };
+            if fault == Fault::CrashAfter {
+                let theirs = theirs.clone();
+                world.later(2.0, move |world| drop(world.start_pipeline(&theirs)));
+            }
+            fault
+        });
+        stack.update(json!({ "TaskDefinition": ours })).await.fails(&["superseded", "web:3"]).called(&["UpdateService"]);
+    }
+
+    async fn a_delivery_that_was_turned_away_follows_its_twins_forced_deployment(form) {
+        let tagged = patched(&rolling(), &json!({ "Tags": [{ "Key": "team", "Value": "a" }] }));
+        for turned_away in ["UpdateService", "UntagResource"] {
+            let (world, mut stack) = running(form, tagged.clone()).await;
+            stack.duplicate_after = Some(0.0);
+            world.inject_once(turned_away, Fault::Throttle);
+            let mut edit = force();
+            edit["Tags"] = Value::Null;
+            stack.update(edit).await.ok();
+            world.quiesce().await;
+            assert_eq!(landed(&world, "UpdateService"), 1, "{turned_away}");
+        }
+    }
+
+    async fn a_delivery_that_is_turned_away_until_its_twins_deployment_has_ended_starts_no_other(form) {
+        let (world, mut stack) = running(form, code_deploy()).await;
+        stack.duplicate_after = Some(0.0);
+        let mut turned_away = None;
+        world.inject(move |world, call| {
+            let (invocation, at) = *match call.api {
+                "CreateDeployment" => turned_away.get_or_insert((call.invocation, world.now())),
+                _ => turned_away.as_ref().unwrap_or(&(0, 0.0)),
+            };
+            // The registry form's twin is a single call, and every later invocation is the one turned away.
+            let is_twin = call.invocation != invocation && (form == Form::Custom || world.now() - at < 0.5);
+            if !is_twin && world.now() - at < 300.0 { Fault::Throttle } else { Fault::None }
+        });
+        stack.update(force()).await.ok();
+        world.quiesce().await;
+        assert_eq!(landed(&world, "CreateDeployment"), 1);
+    }
+
     async fn a_write_that_only_a_crashed_invocation_noted_is_still_rolled_back(form) {
         let (world, mut stack) = running(form, code_deploy()).await;
         world.start_pipeline(&world.register("app:2"));
@@ -250,6 +297,21 @@ fn a_straggling_chain_of_hand_overs_neither_reverts_the_next_update_nor_contradi
         world.quiesce().await;
         assert_eq!((world.count(), world.serving(), landed(&world, "CreateDeployment")), (3, Some(3), 2));
         assert!(world.state().answers[&first.request].iter().all(|(_, answer)| answer["Status"] == "SUCCESS"));
+    });
+}
+
+/// The registry form's second delivery is never called back, so it cannot stop its own deployment.
+#[test]
+fn a_rollback_supersedes_the_second_of_two_twin_deployments_instead_of_waiting_for_it() {
+    on_virtual_time(async {
+        let (world, mut stack) = running(Form::Registry, blue_green()).await;
+        stack.duplicate_after = Some(1.5);
+        then_reads_lag(&world, "TagResource", Fault::None, 3.0);
+        let edit = patched(&force(), &json!({ "TaskDefinition": world.register("nosecret") }));
+        stack.update(edit).await.fails(&["web:2"]);
+        assert_eq!(landed(&world, "UpdateService"), 2);
+        stack.roll_back().await.ok().called(&["UpdateService"]);
+        assert_eq!(world.primary()["taskDefinition"], td(1));
     });
 }
 
