@@ -21,6 +21,7 @@ const HAND_OVER: &str = "EcsDeltaHandOver";
 /// Lambda cuts a chain of invocations off after about 16.
 const MOST_HAND_OVERS: i64 = 13;
 const HAND_OVER_TIMEOUT: Seconds = 3.0;
+const LONGEST_HAND_OVER_PAUSE: Seconds = 2.0;
 /// The physical id of a Create that made nothing. Deleting it does nothing.
 const NOT_CREATED: &str = "ecs-delta-not-created";
 const HOUR: Seconds = 60.0 * MINUTE;
@@ -100,12 +101,13 @@ async fn run(
     let mut hand_over_at = invocation.deadline - (span / 3.0).min(1.5 * MINUTE);
     let last_moment = invocation.deadline - (span / 8.0).min(20.0);
     let mut operation = Operation::new(request, aws, clock, saved.clone());
+    let mut why_last = String::new();
     loop {
         let outcome = without_panic(operation.advance(hand_over_at.min(last_moment))).await;
         *saved = Some(operation.progress.clone());
         let pause = match outcome? {
             Outcome::Done => return Ok(true),
-            Outcome::Failed(failure) => return Err(failure),
+            Outcome::Failed(failure) => return Err(Failure::new(failure.code, format!("{failure}{why_last}"))),
             Outcome::Overtaken => return Ok(false),
             Outcome::Paused(pause) => pause,
         };
@@ -113,35 +115,42 @@ async fn run(
         if clock.now() < hand_over_at {
             continue;
         }
-        if hand_overs < MOST_HAND_OVERS && hand_over(invocation, aws, event, hand_overs + 1, &operation.progress).await
-        {
+        let Err(obstacle) = hand_over(invocation, aws, event, hand_overs + 1, &operation.progress).await else {
             return Ok(false);
-        }
-        aws.log.decision("No further invocation will follow, so this one has to answer.");
+        };
+        aws.log.decision(&format!("Could not hand over, so this invocation has to answer: {obstacle}"));
+        why_last = format!(" The handler could not go on in a new invocation: {obstacle}");
         operation.progress.cut_off = Some(last_moment);
         hand_over_at = Seconds::INFINITY;
     }
 }
 
 /// A lost reply may start two invocations, which is as safe as any duplicate delivery.
-async fn hand_over(invocation: &Invocation, aws: &Aws, event: &Value, count: i64, progress: &Progress) -> bool {
+async fn hand_over(
+    invocation: &Invocation,
+    aws: &Aws,
+    event: &Value,
+    count: i64,
+    progress: &Progress,
+) -> Result<(), String> {
+    if count > MOST_HAND_OVERS {
+        return Err("Lambda would take it for a recursive loop. Raise the function's Timeout.".into());
+    }
     let mut payload = event.clone();
     payload[HAND_OVER] = json!({ "version": 1, "count": count, "context": progress.save() });
     let call = Call::new(Api::Invoke, json!({ "FunctionName": invocation.function_arn, "Payload": payload }));
     let stop_at = invocation.clock.now() + (invocation.deadline - invocation.clock.now()) / 4.0;
-    for pause in [0.2, 0.5, 1.0, 2.0, 4.0, 8.0] {
+    let mut pause: Seconds = 0.25;
+    loop {
         // One call that hangs must not use up the time for all of them.
         let attempt = tokio::time::timeout(duration(HAND_OVER_TIMEOUT), aws.write(&call)).await;
         match attempt.unwrap_or_else(|elapsed| Err(AwsError::unanswered(Api::Invoke, &elapsed))) {
-            Ok(_) => return true,
+            Ok(_) => return Ok(()),
             Err(error) if error.is_transient() && invocation.clock.now() + pause < stop_at => sleep(pause).await,
-            Err(error) => {
-                aws.log.decision(&format!("Could not hand over: {error}"));
-                break;
-            }
+            Err(error) => return Err(error.to_string()),
         }
+        pause = (2.0 * pause).min(LONGEST_HAND_OVER_PAUSE);
     }
-    false
 }
 
 fn answer(event: &Value, progress: &Progress, result: Result<(), Failure>) -> Value {

@@ -125,19 +125,36 @@ both_forms! {
 fn the_custom_form_hands_over_and_answers_once_before_its_service_timeout() {
     on_virtual_time(async {
         // Too short a Lambda for the recursion limit, and one that may not invoke itself, still answer.
-        for (service_timeout, lambda_timeout, denied, most) in
-            [(3600, 900.0, false, 4), (600, 900.0, false, 0), (3600, 60.0, false, 13), (3600, 900.0, true, 0)]
-        {
+        for (service_timeout, lambda_timeout, denied, most, cause) in [
+            (3600, 900.0, false, 4, "55 minutes"),
+            (600, 900.0, false, 0, "7 minutes"),
+            (3600, 60.0, false, 13, "recursive loop"),
+            (3600, 900.0, true, 0, "Invoke failed with AccessDenied"),
+        ] {
             let (world, mut stack) =
                 running(Form::Custom, patched(&code_deploy(), &json!({ "ServiceTimeout": service_timeout }))).await;
             world.state().lambda_timeout = lambda_timeout;
             world.inject(move |_, call| if denied && call.api == "Invoke" { Fault::Deny } else { Fault::None });
-            let answer = stack.update(json!({ "TaskDefinition": world.register("stuck") })).await.fails(&["Timed out"]);
+            let answer = stack.update(json!({ "TaskDefinition": world.register("stuck") })).await;
+            let answer = answer.fails(&["Timed out", cause]);
             world.quiesce().await;
             assert!(answer.seconds() < f64::from(service_timeout) && answer.apis().contains(&"StopDeployment"));
             let state = world.state();
             assert_eq!((state.hand_overs.len(), state.answers[&answer.request].len()), (most, 1));
         }
+    });
+}
+
+#[test]
+fn a_hand_over_outlasts_a_run_of_throttled_calls() {
+    on_virtual_time(async {
+        let (world, mut stack) = running_with_group(Form::Custom, code_deploy(), holding_blue(20)).await;
+        let mut throttled = (0..).map(|number| number < 10);
+        world.inject(move |_, call| {
+            if call.api == "Invoke" && throttled.next() == Some(true) { Fault::Throttle } else { Fault::None }
+        });
+        stack.update(json!({ "TaskDefinition": world.register("app:2") })).await.ok();
+        assert_eq!(world.state().hand_overs.len(), 1);
     });
 }
 
