@@ -5,6 +5,8 @@ use crate::digest::digest;
 
 /// How far behind a write we assume that reads can be.
 pub const READ_LAG: Seconds = 5.0;
+/// How far behind a write's view of the service can be: a look lags, and is then used for as long again.
+pub const OLDEST_VIEW: Seconds = 2.0 * READ_LAG;
 /// Between Lambda's clock and the other services'.
 pub const CLOCK_SKEW: Seconds = 2.0;
 /// How long a deployment may take to show up before we conclude that it does not exist.

@@ -4,7 +4,7 @@
 //! that was rolled back meanwhile leaves the service looking as if nothing had been sent.
 
 use super::bookkeeping::{LAUNCH_WINDOW, is_outdated, task_definition_digest};
-use super::pacing::{BRIEF, CLOCK_SKEW, READ_LAG, SHOW_UP};
+use super::pacing::{BRIEF, CLOCK_SKEW, OLDEST_VIEW, READ_LAG, SHOW_UP};
 use super::progress::{Stage, Watch};
 use super::{Gate, Interrupt, Next, Operation};
 use crate::arn::name_of;
@@ -20,6 +20,16 @@ use crate::records::{Launch, Marker};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
 
+/// Of two deployments from the same moment, the one that is still in the service is preferred.
+const GONE_HANDICAP: Seconds = 1.0;
+
+/// The first ECS deployments around a launch's note that run its task definition.
+pub(super) struct Rollouts {
+    pub after_note: Option<String>,
+    /// One that the note's writer could not see yet. It may be a twin's, whose own note was then overwritten.
+    pub before_note: Option<String>,
+}
+
 impl Operation<'_> {
     pub(super) async fn recover(&mut self, live: &Live) -> Gate {
         let Some(launch) = self.progress.journal.as_ref().and_then(|journal| journal.launch.clone()) else {
@@ -30,11 +40,16 @@ impl Operation<'_> {
         let code_deploy = live.controller() == Controller::CodeDeploy && !switched;
         let Some(shows_by) = self.launch_shows_by(live, &launch, code_deploy) else { return Ok(None) };
         let looked_at = self.now();
-        let found =
-            if code_deploy { self.find_deployment(live).await? } else { self.find_rollout(live, &launch).await };
-        if let Some(id) = found {
+        let found = if code_deploy {
+            self.find_deployment(live).await?.map(|id| (id, true))
+        } else {
+            // A rollback could mistake the deployment that it undoes for a twin's, and never forces one anyway.
+            let reach = if self.is_rollback() { 0.0 } else { launch.at - self.progress.started + READ_LAG };
+            let Rollouts { after_note, before_note } = self.find_rollouts(live, &launch, reach).await;
             // Without a marker, and with no write of our own in doubt, it may just as well be somebody else's.
-            let ours = code_deploy || self.progress.unsure_since.is_some();
+            after_note.map(|id| (id, self.progress.unsure_since.is_some())).or(before_note.map(|id| (id, false)))
+        };
+        if let Some((id, ours)) = found {
             let step = self.take_up(&id, live, code_deploy);
             self.watch().ours = ours;
             return step.map(Some);
@@ -161,30 +176,38 @@ impl Operation<'_> {
         marker_of(deployment).is_some_and(|marker| marker.operation == self.request.id())
     }
 
-    /// The first ECS deployment after a launch that runs the launch's task definition, in the
-    /// service or, if it is gone from there, in its history.
-    pub(super) async fn find_rollout(&self, live: &Live, launch: &Launch) -> Option<String> {
-        let fits = |id: &str, at: Seconds| {
-            id != launch.base && (launch.at - CLOCK_SKEW..launch.at + LAUNCH_WINDOW).contains(&at)
-        };
+    /// Looks for a launch's ECS deployment in the service and, in case it is gone from there, in its history.
+    /// One from before the note counts if it is newer than the note's base, and at most `reach` older than the note.
+    pub(super) async fn find_rollouts(&self, live: &Live, launch: &Launch, reach: Seconds) -> Rollouts {
+        let history = observe::history(self.aws, live).await;
+        let briefs = history.iter().map(|brief| {
+            let revision = brief["targetServiceRevisionArn"].text();
+            (observe::deployment_id(revision), brief["createdAt"].as_f64().unwrap_or_default(), revision)
+        });
+        let base_created = (live.fleets().find(|fleet| fleet.id() == launch.base).map(Fleet::created))
+            .or_else(|| briefs.clone().find(|(id, ..)| *id == launch.base).map(|(_, at, _)| at));
+        let noted = launch.at - CLOCK_SKEW;
+        let earliest = base_created.unwrap_or(noted).max(launch.at - reach.min(OLDEST_VIEW + CLOCK_SKEW)).min(noted);
+        let fits = |id: &str, at: Seconds| id != launch.base && (earliest..launch.at + LAUNCH_WINDOW).contains(&at);
         let runs_it = |task_definition: &str| task_definition_digest(task_definition) == launch.running;
+
         let present =
             live.fleets().filter(|fleet| fits(fleet.id(), fleet.created()) && runs_it(fleet.task_definition()));
-        let mut found: Vec<(Seconds, String)> = present.map(|fleet| (fleet.created(), fleet.id().into())).collect();
-
-        for brief in observe::history(self.aws, live).await {
-            let revision = brief["targetServiceRevisionArn"].text();
-            let (id, at) = (observe::deployment_id(revision), brief["createdAt"].as_f64().unwrap_or_default());
+        let mut found: Vec<_> = present.map(|fleet| (fleet.created(), 0.0, fleet.id().to_string())).collect();
+        for (id, at, revision) in briefs {
             if !fits(&id, at) || live.fleets().any(|fleet| fleet.id() == id) {
                 continue;
             }
             let reply =
                 self.aws.look_up(Api::DescribeServiceRevisions, json!({ "serviceRevisionArns": [revision] })).await;
             if reply.is_none_or(|reply| runs_it(name_of(reply["serviceRevisions"][0]["taskDefinition"].text()))) {
-                found.push((at + 1.0, id));
+                found.push((at, GONE_HANDICAP, id));
             }
         }
-        found.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, id)| id)
+        found.sort_by(|a, b| (a.0 + a.1).total_cmp(&(b.0 + b.1)));
+        let (after, before): (Vec<_>, Vec<_>) = found.into_iter().partition(|(at, ..)| *at >= noted);
+        let [after_note, before_note] = [after, before].map(|found| found.into_iter().next().map(|(.., id)| id));
+        Rollouts { after_note, before_note }
     }
 }
 

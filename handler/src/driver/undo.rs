@@ -196,9 +196,10 @@ impl Operation<'_> {
             }
             // Without a record it could be anybody's, so it is not stopped.
             let Some(launch) = journal.and_then(|journal| journal.launch.as_ref()) else { return Ok(None) };
-            if self.find_rollout(live, launch).await.as_deref() != Some(id) {
+            let found = self.find_rollouts(live, launch, Seconds::INFINITY).await;
+            if found.after_note.as_deref() != Some(id) {
                 // Nor is one that may be a second delivery's. But it may never end, so it is not waited for.
-                if may_be_twin(primary, launch) {
+                if may_be_twin(primary, launch) || found.before_note.as_deref() == Some(id) {
                     self.progress.unstoppable = Some(id.into());
                 }
                 return Ok(None);

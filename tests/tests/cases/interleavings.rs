@@ -224,6 +224,35 @@ both_forms! {
         assert_eq!(landed(&world, "CreateDeployment"), 1);
     }
 
+    async fn a_forced_deployment_is_found_after_a_twin_with_an_old_view_has_overwritten_its_note(form) {
+        let (world, mut stack) = running(form, rolling()).await;
+        world.sim.keep_history();
+        stack.duplicate_after = Some(3.5);
+        let mut faults = [Fault::CrashAfter, Fault::ServerError].into_iter();
+        let mut sent = None;
+        world.inject(move |world, call| match sent {
+            _ if call.api == "UpdateService" => {
+                sent.get_or_insert(world.now());
+                faults.next().unwrap_or(Fault::None)
+            }
+            Some(at) if world.now() - at < 3.0 => Fault::CrashBefore,
+            Some(at) if world.now() - at < 3.9 && call.api == "DescribeServices" => Fault::Stale(4.0),
+            _ => Fault::None,
+        });
+        stack.update(force()).await.ok();
+        world.quiesce().await;
+        assert_eq!(landed(&world, "UpdateService"), 1);
+    }
+
+    async fn a_rollback_does_not_wait_for_a_deployment_whose_note_a_twin_has_overwritten(form) {
+        let (world, mut stack) = running(form, blue_green()).await;
+        stack.duplicate_after = Some(3.5);
+        then_reads_lag(&world, "TagResource", Fault::None, 3.9);
+        stack.update_until(json!({ "TaskDefinition": world.register("stuck") }), Some(60.0)).await;
+        assert!(stack.roll_back().await.ok().seconds() < 600.0);
+        assert_eq!(world.primary()["taskDefinition"], td(1));
+    }
+
     async fn a_write_that_only_a_crashed_invocation_noted_is_still_rolled_back(form) {
         let (world, mut stack) = running(form, code_deploy()).await;
         world.start_pipeline(&world.register("app:2"));
