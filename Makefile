@@ -7,6 +7,7 @@ PARAMETERS ?=
 SAM_FLAGS ?= --resolve-s3
 REGISTRY_RUNTIME ?= provided.al2023
 SEEDS ?= 100000
+FROM ?= 0
 
 CHECK := .tools/check/bin
 CDK_SOURCES := $(wildcard cdk/src/*.ts cdk/tsconfig*.json)
@@ -39,7 +40,7 @@ test-live: package .tools/check/installed .tools/sam/installed
 
 # The long deterministic simulation: see docs/guarantees.md.
 simulate: build
-	target/release/simulate --seeds $(SEEDS)
+	target/release/simulate --from $(FROM) --seeds $(SEEDS)
 
 replay:
 	cargo build --workspace --bins --locked

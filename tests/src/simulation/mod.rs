@@ -12,7 +12,7 @@ mod weather;
 pub use checks::{check, is_mirror_race, is_rival_race, is_twin_race, yields_to_its_twin};
 pub use field::Field;
 pub use history::{History, Kind};
-pub use story::{Birth, Ending, Rival, Story, Update};
+pub use story::{Birth, Ending, FIRST_ROUGH_SEED, Rival, Story, Update};
 pub use weather::Weather;
 
 pub fn run(story: &Story, narrate: bool) -> History {

@@ -8,6 +8,9 @@ use ecs_delta_handler::clock::Seconds;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
+/// Seeds from this one on are rough: never calm, and most updates are delivered twice, close together.
+pub const FIRST_ROUGH_SEED: u64 = 1_000_000;
+
 #[derive(Clone, Debug)]
 pub struct Story {
     pub form: Form,
@@ -85,6 +88,7 @@ impl Story {
 
     pub fn from_seed(seed: u64) -> Self {
         let rng = &mut Rng::with_seed(seed);
+        let rough = seed >= FIRST_ROUGH_SEED;
         let (properties, group) = service(rng);
         let birth = match rng.u8(0..20) {
             0 => Birth::Broken,
@@ -103,9 +107,9 @@ impl Story {
             lambda_timeout: if one_in(rng, 3) { 240.0 } else { 900.0 },
             birth,
             duplicate_create_after: one_in(rng, 5).then(|| moment(rng, 20.0)),
-            updates: (0..rng.usize(1..=3)).map(|_| update(rng)).collect(),
+            updates: (0..rng.usize(1..=3)).map(|_| update(rng, rough)).collect(),
             delete: one_in(rng, 4),
-            weather: match rng.u8(0..4) {
+            weather: match rng.u8(if rough { 2..5 } else { 0..4 }) {
                 0 => Weather::Calm,
                 level => Weather::Random { seed: rng.u64(..), faults: 0.03 * f64::from(level), stale: 0.5 * rng.f64() },
             },
@@ -159,7 +163,7 @@ fn with_some(rng: &mut Rng, base: Value, patches: impl IntoIterator<Item = (u8, 
     patches.into_iter().filter(|(odds, _)| one_in(rng, *odds)).fold(base, |base, (_, patch)| patched(&base, &patch))
 }
 
-fn update(rng: &mut Rng) -> Update {
+fn update(rng: &mut Rng, rough: bool) -> Update {
     let amount = rng.usize(1..=3);
     let mut edits = rng.choose_multiple(Field::ALL, amount);
     if one_in(rng, 3) && !edits.contains(&Field::TaskDefinition) {
@@ -182,8 +186,16 @@ fn update(rng: &mut Rng) -> Update {
             1 => Ending::CancelledAfter(moment(rng, 200.0)),
             _ => Ending::Kept,
         },
-        duplicate_after: one_in(rng, 4).then(|| moment(rng, 400.0)),
-        duplicate_rollback_after: one_in(rng, 5).then(|| moment(rng, 200.0)),
+        duplicate_after: if rough {
+            (!one_in(rng, 4)).then(|| moment(rng, 40.0))
+        } else {
+            one_in(rng, 4).then(|| moment(rng, 400.0))
+        },
+        duplicate_rollback_after: if rough {
+            one_in(rng, 2).then(|| moment(rng, 60.0))
+        } else {
+            one_in(rng, 5).then(|| moment(rng, 200.0))
+        },
         pause,
         rivals,
     }

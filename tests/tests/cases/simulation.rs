@@ -1,7 +1,7 @@
 //! The quick, fixed part of the deterministic simulation. `make simulate` runs the long one.
 
 use crate::prelude::*;
-use ecs_delta_tests::simulation::{self, Birth, Ending, Field, Story, Update, Weather};
+use ecs_delta_tests::simulation::{self, Birth, Ending, FIRST_ROUGH_SEED, Field, Story, Update, Weather};
 use ecs_delta_tests::stack::FORMS;
 
 fn run_seeds(seeds: std::ops::Range<u64>) {
@@ -17,6 +17,11 @@ fn the_first_seeds_break_no_invariant() {
 #[test]
 fn the_next_seeds_break_no_invariant() {
     run_seeds(150..300);
+}
+
+#[test]
+fn the_first_rough_seeds_break_no_invariant() {
+    run_seeds(FIRST_ROUGH_SEED..FIRST_ROUGH_SEED + 50);
 }
 
 #[test]
