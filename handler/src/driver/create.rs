@@ -163,31 +163,6 @@ impl Operation<'_> {
         });
         Ok(Next::Done)
     }
-
-    /// No Delete follows for a service whose id CloudFormation never learns.
-    pub(super) fn cleans_up_itself(&self) -> bool {
-        self.progress.replacing || self.progress.orphaned
-    }
-
-    /// Returns the failure when there is nothing (more) to remove.
-    pub(super) fn discard_new_service(&mut self, failure: Failure) -> Option<Failure> {
-        if !self.cleans_up_itself() || self.progress.service.is_none() {
-            return Some(failure);
-        }
-        if self.progress.stage == Stage::Delete {
-            return Some(match self.progress.failure.take() {
-                Some(cause) if cause != failure => {
-                    Failure::new(cause.code, format!("{cause} The new service could not be removed: {failure}"))
-                }
-                _ => failure,
-            });
-        }
-        self.tell("Removing the service that this operation made.");
-        self.progress.failure = Some(failure);
-        self.progress.failed_at = Some(self.now());
-        self.progress.stage = Stage::Delete;
-        None
-    }
 }
 
 fn name_taken(name: &str) -> Failure {

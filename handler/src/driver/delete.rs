@@ -5,6 +5,7 @@ use super::recover::marker_of;
 use super::{Interrupt, Next, Operation, Step};
 use crate::aws::{Api, Call};
 use crate::clock::Seconds;
+use crate::failure::Failure;
 use crate::json::JsonExt;
 use crate::live::Live;
 use crate::observe;
@@ -24,7 +25,9 @@ impl Operation<'_> {
         if self.progress.deleting.is_none() {
             if let Some(reason) = self.reason_to_spare(&live).await? {
                 self.tell(format!("The service {} was left running: {reason}.", live.name()));
-                return self.progress.failure.clone().map_or(Ok(Next::Done), |failure| Err(failure.into()));
+                let Some(failure) = &mut self.progress.failure else { return Ok(Next::Done) };
+                *failure = Failure::new(failure.code, format!("{failure} {}", self.progress.note));
+                return Err(failure.clone().into());
             }
             self.progress.deleting = Some(live.created());
         }
@@ -65,6 +68,9 @@ impl Operation<'_> {
         let since_request = self.request.issued.unwrap_or(self.progress.started) + MARGIN..self.now() + MARGIN;
         if !self.cleans_up_itself() && since_request.contains(&live.created()) {
             return Ok(Some("it is newer than this request".into()));
+        }
+        if self.cleans_up_itself() && live.is_active() && self.may_have_been_reported(live).await? {
+            return Ok(Some("it may be in use already".into()));
         }
         if !owner.adopted && !self.request.desired.adopts() {
             return Ok(None);

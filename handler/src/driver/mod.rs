@@ -8,6 +8,7 @@ mod abandon;
 mod bookkeeping;
 mod create;
 mod delete;
+mod discard;
 mod effects;
 mod gates;
 mod group;

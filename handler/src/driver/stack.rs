@@ -89,7 +89,7 @@ impl Operation<'_> {
         let was_awaited = matches!(before.status.as_deref(), Some("CREATE_IN_PROGRESS" | "UPDATE_IN_PROGRESS"))
             && !before.faulty
             && !self.progress.late;
-        let just_now = after.at - before.at < MINUTE && after.updated == before.updated;
+        let just_now = after.at - before.at < MINUTE && after.updated == before.updated && !self.stack_has_moved_on();
         if was_awaited
             && just_now
             && after.status.is_some_and(|status| status.contains("ROLLBACK") || status.starts_with("DELETE"))
@@ -100,6 +100,12 @@ impl Operation<'_> {
             );
         }
         Ok(())
+    }
+
+    /// Whether the stack has begun another update since it sent this request.
+    pub(super) fn stack_has_moved_on(&self) -> bool {
+        let sent = self.request.issued.unwrap_or(self.progress.started);
+        self.progress.stack.as_ref().and_then(|view| view.updated).is_some_and(|updated| updated > sent + CLOCK_SKEW)
     }
 
     pub(super) fn stack_status(&self) -> Option<&str> {
@@ -132,8 +138,7 @@ impl Operation<'_> {
             return Err(Interrupt::Overtaken);
         }
         // That only a new update moves this time is unverified, so the request still gets an answer.
-        let stack_moved_on = view.updated.is_some_and(|updated| updated > issued + CLOCK_SKEW);
-        if stack_moved_on && self.progress.late && self.progress.journal.is_none() {
+        if self.stack_has_moved_on() && self.progress.late && self.progress.journal.is_none() {
             return Err(Failure::unstable("This request arrived after the stack's next update had begun.").into());
         }
         Ok(())

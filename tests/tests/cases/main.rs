@@ -41,3 +41,4 @@ mod rollback;
 mod settings;
 mod sharing;
 mod simulation;
+mod stragglers;
