@@ -119,7 +119,7 @@ impl Operation<'_> {
 
     /// The deployment is no longer the primary one, or reads do not show it yet.
     async fn lost_rollout(&mut self, live: &Live, fleet: Option<Fleet<'_>>, age: Seconds) -> Step {
-        let Watch { id, since, ours, .. } = self.watch().clone();
+        let Watch { id, since, created, ours, .. } = self.watch().clone();
         let looked_at = self.observed_at;
         let successor = live.primary().filter(|primary| self.watch().is_older_than(*primary, fleet));
         let still_live = self.rolls_out(live.get("TaskDefinition").text())
@@ -127,13 +127,15 @@ impl Operation<'_> {
                 || plan::has_landed(&self.request.previous, &self.request.desired, live, |row| {
                     row.route(Controller::Ecs) == Route::Rollout && row.path != "TaskDefinition"
                 }));
+        let record = observe::service_deployment(self.aws, live, &id).await;
+        // One that was taken up can be much younger than `since`.
+        let began = created.or(record["createdAt"].as_f64()).map_or(since, |created| created.max(since));
         // Two deliveries of one forced update, at the same moment, each start a deployment.
-        if let Some(twin) = successor.filter(|twin| ours && still_live && twin.created() < since + SHOW_UP) {
+        if let Some(twin) = successor.filter(|twin| ours && still_live && twin.created() < began + SHOW_UP) {
             *self.watch() =
                 Watch { id: twin.id().into(), created: Some(twin.created()), ours: false, ..self.watch().clone() };
             return Ok(Next::Again);
         }
-        let record = observe::service_deployment(self.aws, live, &id).await;
         if record["status"] == "SUCCESSFUL" && still_live && successor.is_some() {
             return self.move_on();
         }

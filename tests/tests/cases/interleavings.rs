@@ -344,6 +344,28 @@ fn a_rollback_supersedes_the_second_of_two_twin_deployments_instead_of_waiting_f
     });
 }
 
+#[test]
+fn twin_deployments_that_start_long_after_their_note_are_no_failure() {
+    for lost in [Fault::LoseReply, Fault::CrashAfter] {
+        on_virtual_time(async {
+            let (world, mut stack) = running(Form::Custom, rolling()).await;
+            world.sim.keep_history();
+            world.control(json!({ "Timing": { "start": 90 } }));
+            // Each delivery takes the note for the other's, and waits 20 s for its deployment.
+            stack.duplicate_after = Some(0.6);
+            let (mut noting, mut sending) = (Some(Fault::LoseReply), Some(lost));
+            world.inject(move |_, call| match call.api {
+                "TagResource" => noting.take().unwrap_or(Fault::None),
+                "UpdateService" => sending.take().unwrap_or(Fault::None),
+                "DescribeServices" | "ListServiceDeployments" if sending.is_none() => Fault::Stale(4.0),
+                _ => Fault::None,
+            });
+            stack.update(force()).await.ok();
+            assert_eq!(landed(&world, "UpdateService"), 2, "{lost:?}");
+        });
+    }
+}
+
 /// With no word from CloudFormation and nothing on the service, a rollback looks like any update.
 #[test]
 fn an_unrecognisable_custom_rollback_writes_the_templates_values_unless_they_are_externally_managed() {
