@@ -2,6 +2,10 @@
 //! must not do so once the first has reported the service.
 
 use crate::prelude::*;
+use ecs_delta_tests::simulation::Weather;
+use fastrand::Rng;
+
+const SEEDS: u64 = 300;
 
 /// Delivers the next request twice. Once the second delivery is following the new service, its
 /// looks at it fail until `span` after the first has answered.
@@ -79,4 +83,57 @@ fn a_straggling_replacement_spares_its_service_when_a_pipeline_has_released_to_i
             assert!(reason.contains("web was left running"), "{status}, {image}: {reason}");
         }
     }
+}
+
+/// A Create or a replacement, delivered twice in bad weather, and whatever may follow it.
+/// Returns the status of the service that the stack then holds, if it holds one.
+async fn status_after_a_storm(seed: u64) -> Option<Value> {
+    let rng = &mut Rng::with_seed(seed);
+    let world = World::in_process().with_shop();
+    world.sim.keep_history();
+    world.control(json!({ "Timing": { "start": rng.u8(2..20), "healthy": 2, "drain": 2, "settle": rng.u8(0..4) } }));
+    let mut stack = Stack::new(&world, Form::Custom, "shop");
+    let properties = if rng.bool() { rolling() } else { code_deploy() };
+    let replacing = rng.u8(0..3) > 0;
+    if replacing {
+        stack.create(patched(&properties, &json!({ "ServiceName": "old" }))).await.ok();
+        sleep(5.0).await;
+    }
+    let old = stack.physical_id.clone();
+    let mut faults = Weather::Random { seed, faults: 0.25 * rng.f64(), stale: 0.5 * rng.f64() }.faults();
+    world.inject(move |_, call| faults(call));
+    stack.duplicate_after = Some(rng.f64().powi(2) * 60.0);
+    let answer =
+        if replacing { stack.update(json!({ "ServiceName": SERVICE })).await } else { stack.create(properties).await };
+    if !answer.succeeded() {
+        return None;
+    }
+
+    if rng.bool() {
+        world.autoscale(4);
+    }
+    if rng.bool() {
+        let image = ["app:2", "crash", "stuck"][rng.usize(..3)];
+        world.later(rng.f64() * 30.0, move |world| drop(world.start_pipeline(&world.register(image))));
+    }
+    sleep(rng.f64().powi(3) * 120.0).await;
+    if replacing && rng.bool() {
+        stack.set_status("UPDATE_COMPLETE_CLEANUP_IN_PROGRESS");
+        stack.delete_id(&old).await;
+    }
+    stack.set_status(if replacing { "UPDATE_COMPLETE" } else { "CREATE_COMPLETE" });
+    if rng.bool() {
+        update_elsewhere(&world, &stack, rng.f64() * 40.0);
+    }
+    world.quiesce().await;
+    Some(world.service()["status"].take())
+}
+
+#[test]
+fn no_storm_makes_a_second_delivery_remove_the_service_that_the_stack_holds() {
+    let held: Vec<_> =
+        (0..SEEDS).filter_map(|seed| Some((seed, on_virtual_time(status_after_a_storm(seed))?))).collect();
+    assert!(held.len() as u64 > SEEDS * 9 / 10, "only {} requests succeeded", held.len());
+    let lost: Vec<_> = held.iter().filter(|(_, status)| status != "ACTIVE").map(|(seed, _)| seed).collect();
+    assert!(lost.is_empty(), "the service was deleted with the seeds {lost:?}");
 }
