@@ -46,6 +46,8 @@ impl Operation<'_> {
             // A rollback could mistake the deployment that it undoes for a twin's, and never forces one anyway.
             let reach = if self.is_rollback() { 0.0 } else { launch.at - self.progress.started + READ_LAG };
             let Rollouts { after_note, before_note } = self.find_rollouts(live, &launch, reach).await;
+            // The noted deployment would supersede an earlier one, so it gets its time to show.
+            let before_note = before_note.filter(|_| looked_at >= shows_by);
             // Without a marker, and with no write of our own in doubt, it may just as well be somebody else's.
             after_note.map(|id| (id, self.progress.unsure_since.is_some())).or(before_note.map(|id| (id, false)))
         };

@@ -345,6 +345,24 @@ fn a_rollback_supersedes_the_second_of_two_twin_deployments_instead_of_waiting_f
 }
 
 #[test]
+fn a_delivery_that_lost_its_reply_waits_for_its_own_deployment_before_it_follows_its_twins() {
+    on_virtual_time(async {
+        let (world, mut stack) = running(Form::Custom, rolling()).await;
+        world.sim.keep_history();
+        stack.duplicate_after = Some(3.0);
+        let (began, mut first) = (world.now(), None);
+        world.inject(move |world, call| match call.api {
+            _ if *first.get_or_insert(call.invocation) == call.invocation => Fault::None,
+            "UpdateService" => Fault::LoseReply,
+            "DescribeServices" | "ListServiceDeployments" if world.now() - began < 7.0 => Fault::Stale(3.5),
+            _ => Fault::None,
+        });
+        stack.update(force()).await.ok();
+        assert_eq!(landed(&world, "UpdateService"), 2);
+    });
+}
+
+#[test]
 fn twin_deployments_that_start_long_after_their_note_are_no_failure() {
     for lost in [Fault::LoseReply, Fault::CrashAfter] {
         on_virtual_time(async {
