@@ -8,11 +8,15 @@ SAM_FLAGS ?= --resolve-s3
 REGISTRY_RUNTIME ?= provided.al2023
 SEEDS ?= 100000
 FROM ?= 0
+MUTANTS ?= 150
+MUTANTS_DIR ?= target/mutants
 
 CHECK := .tools/check/bin
+CARGO_MUTANTS := .tools/mutants-27.1.0/bin/cargo-mutants
 CDK_SOURCES := $(wildcard cdk/src/*.ts cdk/tsconfig*.json)
 
-.PHONY: build demo test test-rust test-cdk test-external test-live simulate replay bench lint package deploy lock
+.PHONY: build demo test test-rust test-cdk test-external test-live simulate replay mutants bench lint \
+	package deploy lock
 .DELETE_ON_ERROR:
 
 build:
@@ -45,6 +49,29 @@ simulate: build
 replay:
 	cargo build --workspace --bins --locked
 	target/debug/simulate --replay $(SEED)
+
+# Breaks the machines in a random sample of ways, in a copy of the source, and fails unless the core's own
+# tests catch 90% of the mutants that compile. A timeout counts as a miss. SEED=N draws a sample again.
+mutants: export CARGO_TARGET_DIR := $(abspath $(MUTANTS_DIR))/target
+mutants: export CARGO_PROFILE_DEV_DEBUG := false
+mutants: export CARGO_INCREMENTAL := 1
+mutants: export RUST_BACKTRACE := 0
+mutants: MUTATE := $(abspath $(CARGO_MUTANTS)) mutants --package ecs-delta-core --file 'core/src/machine/**' \
+	--exclude 'core/src/machine/tests/**' --colors never
+mutants: $(CARGO_MUTANTS)
+	rm -rf $(MUTANTS_DIR)/tree && mkdir -p $(MUTANTS_DIR)/tree
+	git ls-files -z --cached --others --exclude-standard | tar -c --null --ignore-failed-read -T - \
+		| tar -xm -C $(MUTANTS_DIR)/tree
+	cd $(MUTANTS_DIR)/tree && $(MUTATE) --list >all.txt && mkdir mutants.out
+	@# The rest are put on the list that --iterate skips: --re cannot leave out a struct field's deletion.
+	@cd $(MUTANTS_DIR)/tree && seed=$(or $(SEED),$$(date +%s)) && echo "Seed $$seed" && \
+		$(PYTHON) -c 'import random, sys; names = sorted(sys.stdin); random.Random(sys.argv[1]).shuffle(names); \
+			sys.stdout.writelines(names[$(MUTANTS):])' $$seed <all.txt >mutants.out/previously_caught.txt
+	cd $(MUTANTS_DIR)/tree && $(MUTATE) --iterate --in-place --cap-lints true --timeout 60 --cargo-arg=--lib; \
+		case $$? in 0|2|3) ;; *) exit 1 ;; esac
+	@cd $(MUTANTS_DIR)/tree/mutants.out && caught=$$(wc -l <caught.txt) && \
+		missed=$$(cat missed.txt timeout.txt | wc -l) && echo "$$((caught)) caught, $$((missed)) missed" && \
+		test $$caught -gt 0 && test $$((10 * caught)) -ge $$((9 * (caught + missed)))
 
 bench: build package tests/peer/node_modules/.installed
 	target/release/bench
@@ -79,6 +106,9 @@ lock: .tools/lock/installed
 	$(PYTHON) -m venv --clear $(@D)
 	$(@D)/bin/pip install --quiet --no-deps --requirement $<
 	touch $@
+
+.tools/mutants-%/bin/cargo-mutants:
+	cargo install --locked --root .tools/mutants-$* cargo-mutants@$*
 
 cdk/node_modules/.installed tests/peer/node_modules/.installed: %/node_modules/.installed: %/package-lock.json
 	cd $* && npm ci --no-audit --no-fund

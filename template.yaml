@@ -187,6 +187,33 @@ Resources:
             Resource: "*"
             Condition:
               StringEquals: {aws:RequestedRegion: !Ref AWS::Region}
+          # Pre-flight. None of these gives a secret's value or an image's layers. A task definition may name
+          # another Region's or account's, and an answer that is denied only skips the check.
+          - Sid: Preflight
+            Effect: Allow
+            Action:
+              - ecr:BatchGetImage
+              - ecr:DescribeImages
+              - ecr:DescribePullThroughCacheRules
+              - logs:DescribeLogStreams
+              - secretsmanager:DescribeSecret
+              - ssm:DescribeParameters
+            Resource: "*"
+          # Asked by a service's ARN, so no stack can be named.
+          - Sid: FindOwningStack
+            Effect: Allow
+            Action: cloudformation:DescribeStackResources
+            Resource: "*"
+            Condition:
+              StringEquals: {aws:RequestedRegion: !Ref AWS::Region}
+          # A custom resource's event carries neither the stack's tags nor that it is rolling back, and a registry
+          # type's does not say that it is an import. Adoption reads a native resource's DeletionPolicy.
+          - Sid: ReadStacks
+            Effect: Allow
+            Action:
+              - cloudformation:DescribeStacks
+              - cloudformation:GetTemplate
+            Resource: !Sub arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/*
           - !If
             - PassRoles
             - Sid: PassRolesToEcs
@@ -264,11 +291,6 @@ Resources:
                   - logs:CreateLogStream
                   - logs:PutLogEvents
                 Resource: !GetAtt FunctionLogs.Arn
-              # A custom resource's event carries neither the stack's tags nor that it is rolling back.
-              - Sid: ReadStacks
-                Effect: Allow
-                Action: cloudformation:DescribeStacks
-                Resource: !Sub arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/*
               # A wait that outlasts one invocation is handed to the next.
               - Sid: InvokeItself
                 Effect: Allow
@@ -344,11 +366,10 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement:
+          # A source condition here stops log delivery: aws-cloudformation/cloudformation-cli#988.
           - Effect: Allow
             Principal: {Service: resources.cloudformation.amazonaws.com}
             Action: sts:AssumeRole
-            Condition:
-              StringEquals: {aws:SourceAccount: !Ref AWS::AccountId}
       Policies:
         - PolicyName: registry-logs
           PolicyDocument:

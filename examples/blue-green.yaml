@@ -114,6 +114,8 @@ Resources:
             ProdTrafficRoute: {ListenerArns: [!Ref Listener]}
             TestTrafficRoute: {ListenerArns: [!Ref TestListener]}
 
+  # This role decides which roles a release may run with and which hooks it may call. The managed policy
+  # AWSCodeDeployRoleForECS would allow any.
   CodeDeployRole:
     Type: AWS::IAM::Role
     Properties:
@@ -123,8 +125,33 @@ Resources:
           - Effect: Allow
             Principal: {Service: codedeploy.amazonaws.com}
             Action: sts:AssumeRole
-      ManagedPolicyArns:
-        - !Sub arn:${AWS::Partition}:iam::aws:policy/AWSCodeDeployRoleForECS
+      Policies:
+        - PolicyName: deploy
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action:
+                  - cloudwatch:DescribeAlarms
+                  - ecs:CreateTaskSet
+                  - ecs:DeleteTaskSet
+                  - ecs:DescribeServices
+                  - ecs:UpdateServicePrimaryTaskSet
+                  - elasticloadbalancing:DescribeListeners
+                  - elasticloadbalancing:DescribeRules
+                  - elasticloadbalancing:DescribeTargetGroups
+                  - elasticloadbalancing:ModifyListener
+                  - elasticloadbalancing:ModifyRule
+                Resource: "*"
+              # If the task definition gains a task role, add it here.
+              - Effect: Allow
+                Action: iam:PassRole
+                Resource: !GetAtt ExecutionRole.Arn
+                Condition:
+                  StringEquals: {iam:PassedToService: ecs-tasks.amazonaws.com}
+              - Effect: Allow
+                Action: lambda:InvokeFunction
+                Resource: !GetAtt SmokeTest.Arn
 
   SmokeTest:
     Type: AWS::Lambda::Function

@@ -15,6 +15,9 @@ export type Migration = 'none' | 'retain' | 'adopt' | 'own';
 /** A property that is used at creation and never written afterwards. */
 export type ExternallyManagedProperty = 'DesiredCount' | 'TaskDefinition';
 
+/** The point in a deployment at which the stack moves on. */
+export type CompleteOn = 'SUCCEEDED' | 'TRAFFIC_SHIFTED';
+
 /** CodeDeploy's lifecycle hooks, each the name or ARN of a Lambda function. */
 export interface HookOptions {
   readonly beforeInstall?: string;
@@ -43,7 +46,7 @@ export interface CodeDeployOptions {
    * `TRAFFIC_SHIFTED` does not sit out the wait before the old tasks are terminated.
    * @default 'SUCCEEDED'
    */
-  readonly completeOn?: 'SUCCEEDED' | 'TRAFFIC_SHIFTED';
+  readonly completeOn?: CompleteOn;
 }
 
 /** How long to wait for a deployment, and when to give up. */
@@ -52,9 +55,19 @@ export interface RolloutOptions {
   readonly timeoutMinutes?: number;
   /**
    * Give up after this many new tasks fail; 0 never does.
-   * @default - 5 or half the count, whichever is more, unless a circuit breaker is on
+   * @default - 5 or half the count, whichever is more, on top of those that a circuit breaker has counted
    */
   readonly maxFailedTasks?: number;
+  /**
+   * `TRAFFIC_SHIFTED` does not sit out ECS's bake time. Under CODE_DEPLOY it means what `codeDeploy.completeOn` does.
+   * @default 'SUCCEEDED'
+   */
+  readonly completeOn?: CompleteOn;
+  /**
+   * Look up the images, secrets, parameters and log groups before deploying.
+   * @default true
+   */
+  readonly preflight?: boolean | IResolvable;
   /**
    * What to do while somebody else's deployment is shifting traffic.
    * @default 'WAIT'

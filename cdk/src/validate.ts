@@ -1,7 +1,14 @@
 import { Token, Tokenization } from 'aws-cdk-lib';
 import { inspect } from 'node:util';
 import { isPlainObject } from './objects';
-import type { CodeDeployOptions, HookOptions, RolloutOptions, ServiceOptions, SharedOptions } from './options';
+import type {
+  CodeDeployOptions,
+  CompleteOn,
+  HookOptions,
+  RolloutOptions,
+  ServiceOptions,
+  SharedOptions,
+} from './options';
 
 /** What an option accepts, in the resource schema's vocabulary so that a test can compare the two. */
 export type Rule =
@@ -19,6 +26,7 @@ const oneOf = <Value extends string | undefined>(...values: NonNullable<Value>[]
 });
 const text: Rule = { type: 'string' };
 const name: Rule = { type: 'string', maxLength: 100 };
+const completeOn = oneOf<CompleteOn>('SUCCEEDED', 'TRAFFIC_SHIFTED');
 
 /** The options that become resource properties. */
 export const PROPERTY_RULES = {
@@ -33,11 +41,13 @@ export const PROPERTY_RULES = {
       beforeAllowTraffic: text,
       afterAllowTraffic: text,
     }),
-    completeOn: oneOf<CodeDeployOptions['completeOn']>('SUCCEEDED', 'TRAFFIC_SHIFTED'),
+    completeOn,
   }),
   rollout: fields<RolloutOptions>({
     timeoutMinutes: { type: 'integer', minimum: 1, maximum: 2160 },
     maxFailedTasks: { type: 'integer', minimum: 0 },
+    completeOn,
+    preflight: { type: 'boolean' },
     onBusy: oneOf<RolloutOptions['onBusy']>('WAIT', 'FAIL'),
     reviveTaskDefinition: { type: 'boolean' },
   }),

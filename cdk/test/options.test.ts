@@ -19,7 +19,14 @@ for (const { form, type, extra } of FORMS) {
         hooks: { beforeAllowTraffic: 'smoke', afterAllowTestTraffic: 'probe' },
         completeOn: 'TRAFFIC_SHIFTED',
       },
-      rollout: { timeoutMinutes: 30, maxFailedTasks: 0, onBusy: 'FAIL', reviveTaskDefinition: false },
+      rollout: {
+        timeoutMinutes: 30,
+        maxFailedTasks: 0,
+        completeOn: 'TRAFFIC_SHIFTED',
+        preflight: false,
+        onBusy: 'FAIL',
+        reviveTaskDefinition: false,
+      },
       externallyManaged: ['DesiredCount', 'TaskDefinition'],
     });
     assert.deepEqual(only(template, type).Properties, {
@@ -34,7 +41,14 @@ for (const { form, type, extra } of FORMS) {
         Hooks: { BeforeAllowTraffic: 'smoke', AfterAllowTestTraffic: 'probe' },
         CompleteOn: 'TRAFFIC_SHIFTED',
       },
-      Rollout: { TimeoutMinutes: 30, MaxFailedTasks: 0, OnBusy: 'FAIL', ReviveTaskDefinition: false },
+      Rollout: {
+        TimeoutMinutes: 30,
+        MaxFailedTasks: 0,
+        CompleteOn: 'TRAFFIC_SHIFTED',
+        Preflight: false,
+        OnBusy: 'FAIL',
+        ReviveTaskDefinition: false,
+      },
       ExternallyManaged: ['DesiredCount', 'TaskDefinition'],
     });
   });
@@ -75,6 +89,18 @@ test('stack-wide CodeDeploy options skip rolling services, and empty options wri
   assert.deepEqual(Resources.Rolling?.Properties, { Cluster: 'shop', TaskDefinition: 'web:1' });
 });
 
+test('rollout.completeOn reaches services under either controller', () => {
+  const { Resources } = converted(
+    (stack) => {
+      l1(stack, CODE_DEPLOY, 'BlueGreen');
+      l1(stack, {}, 'Rolling');
+    },
+    { taskDefinitionOwner: 'stack', rollout: { completeOn: 'TRAFFIC_SHIFTED' } },
+  );
+  assert.deepEqual(Resources.BlueGreen?.Properties.Rollout, { CompleteOn: 'TRAFFIC_SHIFTED' });
+  assert.deepEqual(Resources.Rolling?.Properties.Rollout, { CompleteOn: 'TRAFFIC_SHIFTED' });
+});
+
 test('tokens pass through options', () => {
   const stack = newStack();
   l1(stack, CODE_DEPLOY);
@@ -85,6 +111,7 @@ test('tokens pass through options', () => {
     rollout: {
       timeoutMinutes: new CfnParameter(stack, 'Minutes', { type: 'Number' }).valueAsNumber,
       maxFailedTasks: Lazy.number({ produce: () => 4 }),
+      preflight: Token.asAny(new CfnParameter(stack, 'Check').value),
       reviveTaskDefinition: Token.asAny(new CfnParameter(stack, 'Revive').value),
     },
   });
@@ -94,6 +121,7 @@ test('tokens pass through options', () => {
   assert.deepEqual(Properties.Rollout, {
     TimeoutMinutes: { Ref: 'Minutes' },
     MaxFailedTasks: 4,
+    Preflight: { Ref: 'Check' },
     ReviveTaskDefinition: { Ref: 'Revive' },
   });
 });
@@ -139,6 +167,8 @@ const MALFORMED: [unknown, RegExp][] = [
   [{ rollout: { timeoutMinutes: '30' } }, /whole number from 1 to 2160, not '30'/],
   [{ rollout: { maxFailedTasks: 1.5, onBusy: null } }, /of 0 or more, not 1.5; rollout.onBusy must be .* not null/],
   [{ rollout: { reviveTaskDefinition: 'yes' } }, /must be true or false, not 'yes'/],
+  [{ rollout: { preflight: 'false' } }, /rollout.preflight must be true or false, not 'false'/],
+  [{ rollout: { completeOn: 'BAKED' } }, /rollout.completeOn must be 'SUCCEEDED' or 'TRAFFIC_SHIFTED', not 'BAKED'/],
   [{ codeDeploy: { hooks: { beforeTraffic: 'f' } } }, /codeDeploy.hooks.beforeTraffic is not an option/],
   [{ codeDeploy: { applicationName: 'a'.repeat(101) } }, /applicationName must be at most 100 characters/],
   [{ externallyManaged: 'DesiredCount' }, /externallyManaged must be a list/],

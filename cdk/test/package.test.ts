@@ -29,6 +29,19 @@ function pack(): string {
   return join(destination, tarball);
 }
 
+function assertPassesOnlyItsTaskRoles(template: Synthesized): void {
+  const { TaskRoleArn, ExecutionRoleArn } = only(template, 'AWS::ECS::TaskDefinition').Properties;
+  const { ServiceRoleArn } = only(template, 'AWS::CodeDeploy::DeploymentGroup').Properties;
+  const [roleId] = (ServiceRoleArn as { 'Fn::GetAtt': [string] })['Fn::GetAtt'];
+  const { ManagedPolicyArns, Policies } = template.Resources[roleId]?.Properties ?? {};
+  assert.equal(ManagedPolicyArns, undefined);
+  const granted = (Policies as { PolicyDocument: { Statement: { Action: unknown; Resource: unknown }[] } }[])
+    .flatMap((policy) => policy.PolicyDocument.Statement)
+    .filter((statement) => /iam:|lambda:/.test(JSON.stringify(statement.Action)))
+    .map((statement) => [statement.Action, statement.Resource]);
+  assert.deepEqual(granted, [['iam:PassRole', [TaskRoleArn, ExecutionRoleArn]]]);
+}
+
 test('npm installs the packed tarball, and the example compiles against it and synthesizes both forms', () => {
   const project = scratchFolder();
   writeFileSync(join(project, 'package.json'), '{}');
@@ -63,6 +76,7 @@ test('npm installs the packed tarball, and the example compiles against it and s
     assert.deepEqual(Properties.DeploymentController, { Type: 'CODE_DEPLOY' });
     assert.deepEqual(Properties.TaskDefinition, { Ref: task.id });
     assert.match(JSON.stringify(task.Properties), /"Image":"shop:2"/);
+    assertPassesOnlyItsTaskRoles(template);
     assert.equal((readJson(out, 'manifest.json') as { missing?: unknown }).missing, undefined, 'context look-ups');
     assert.deepEqual((readJson(out, 'EcsDeltaShop.assets.json') as { dockerImages: object }).dockerImages, {});
   }

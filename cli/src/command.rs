@@ -15,6 +15,10 @@ Examples:
   See what a new image does to the deployed stack:
     ecs-delta plan --stack shop --after app.yaml --parameter Image=shop:42
 
+  Compare two CDK apps, or use SAM's parameters:
+    ecs-delta plan --before main/cdk.out --after cdk.out
+    ecs-delta plan --stack shop --after template.yaml --config-env prod
+
   Comment on a pull request, with saved live state:
     aws ecs describe-services --cluster shop --services web --include TAGS > live.json
     ecs-delta plan --before old.yaml --after app.yaml --live live.json --markdown
@@ -29,10 +33,14 @@ Examples:
   Move one service to the registry type, with no access to AWS:
     ecs-delta migrate app.yaml --out steps --form registry --resource Web
 
+  Give a service another logical id, with no restart:
+    ecs-delta migrate app.yaml --out steps --rename WebDelta=Web
+
   Go back to the native type:
     ecs-delta migrate app.yaml --out steps --back
 
-It changes nothing in AWS. What it prints is a shell script that deploys the steps in turn.";
+It changes nothing in AWS. What it prints is a shell script that deploys the steps in turn,\n\
+each as a checked change set, and that can be run again at any point.";
 
 const STATUS_HELP: &str = "\
 Examples:
@@ -62,6 +70,9 @@ enum Command {
     /// Write the templates that move running services to ecs-delta, or back
     #[command(after_help = MIGRATE_HELP)]
     Migrate(migrate::Options),
+    /// What the script of `migrate` runs between its steps
+    #[command(hide = true)]
+    Migration(migrate::run::Options),
     /// Show where a service's deployment stands, and why it fails
     #[command(after_help = STATUS_HELP)]
     Status(status::Options),
@@ -87,6 +98,7 @@ fn run(command: &Command) -> Result<ExitCode> {
         match command {
             Command::Plan(options) => plan::run(options).await,
             Command::Migrate(options) => migrate::run(options).await,
+            Command::Migration(options) => migrate::run::run(options).await,
             Command::Status(options) => status::run(options).await,
             Command::Completions { shell } => {
                 let mut script = Vec::new();

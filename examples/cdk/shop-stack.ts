@@ -3,6 +3,7 @@ import * as codedeploy from 'aws-cdk-lib/aws-codedeploy';
 import * as ec2 from 'aws-cdk-lib/aws-ec2';
 import * as ecs from 'aws-cdk-lib/aws-ecs';
 import * as elbv2 from 'aws-cdk-lib/aws-elasticloadbalancingv2';
+import * as iam from 'aws-cdk-lib/aws-iam';
 import * as logs from 'aws-cdk-lib/aws-logs';
 import type { Construct } from 'constructs';
 
@@ -74,6 +75,7 @@ export class ShopStack extends Stack {
       },
       autoRollback: { failedDeployment: true, stoppedDeployment: true },
     });
+    narrowRole(group, taskDefinition);
 
     new CfnOutput(this, 'Url', { value: `http://${balancer.loadBalancerDnsName}` });
     new CfnOutput(this, 'ClusterName', { value: cluster.clusterName });
@@ -81,4 +83,36 @@ export class ShopStack extends Stack {
     new CfnOutput(this, 'ApplicationName', { value: group.application.applicationName });
     new CfnOutput(this, 'DeploymentGroupName', { value: group.deploymentGroupName });
   }
+}
+
+/**
+ * The group's role decides which roles a release may run with and which hooks it may call. The CDK gives it the
+ * managed policy AWSCodeDeployRoleForECS, which allows any. A hook would need `hook.grantInvoke(group.role)`.
+ */
+function narrowRole(group: codedeploy.EcsDeploymentGroup, taskDefinition: ecs.TaskDefinition): void {
+  const deploy = new iam.PolicyStatement({
+    actions: [
+      'cloudwatch:DescribeAlarms',
+      'ecs:CreateTaskSet',
+      'ecs:DeleteTaskSet',
+      'ecs:DescribeServices',
+      'ecs:UpdateServicePrimaryTaskSet',
+      'elasticloadbalancing:DescribeListeners',
+      'elasticloadbalancing:DescribeRules',
+      'elasticloadbalancing:DescribeTargetGroups',
+      'elasticloadbalancing:ModifyListener',
+      'elasticloadbalancing:ModifyRule',
+    ],
+    resources: ['*'],
+  });
+  const passRoles = new iam.PolicyStatement({
+    actions: ['iam:PassRole'],
+    resources: [taskDefinition.taskRole.roleArn, taskDefinition.obtainExecutionRole().roleArn],
+    conditions: { StringEquals: { 'iam:PassedToService': 'ecs-tasks.amazonaws.com' } },
+  });
+  const policyDocument = new iam.PolicyDocument({ statements: [deploy, passRoles] });
+
+  const role = group.role.node.defaultChild as iam.CfnRole;
+  role.managedPolicyArns = undefined;
+  role.policies = [{ policyName: 'deploy', policyDocument }];
 }

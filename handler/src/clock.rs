@@ -1,12 +1,8 @@
 //! Wall-clock time that follows tokio's clock, so that it stands still when tokio's does.
 
+pub use ecs_delta_core::time::{MINUTE, Seconds, spoken};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use tokio::time::Instant;
-
-/// A span of time, or a moment as the span since the Unix epoch, as AWS's JSON gives it.
-pub type Seconds = f64;
-
-pub const MINUTE: Seconds = 60.0;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Clock {
@@ -36,9 +32,4 @@ pub fn duration(seconds: Seconds) -> Duration {
 
 pub async fn sleep(seconds: Seconds) {
     tokio::time::sleep(duration(seconds)).await;
-}
-
-/// "45 seconds" or "12 minutes".
-pub fn spoken(seconds: Seconds) -> String {
-    if seconds < 2.0 * MINUTE { format!("{seconds:.0} seconds") } else { format!("{:.0} minutes", seconds / MINUTE) }
 }

@@ -1,283 +1,75 @@
-//! Why a release is failing, in a sentence: for stack events and for `ecs-delta status`.
+//! The core's account of why a release is failing, for programs that hold an [`Aws`] and its raw replies.
 
-use crate::arn::name_of;
-use crate::aws::{Api, Aws};
+use crate::aws::Aws;
 use crate::clock::Seconds;
-use crate::json::{JsonExt, shorten};
-use crate::live::Live;
+use crate::live::{Fleet, Live};
+use crate::runner::ask;
+use ecs_delta_core::diagnosis;
+pub use ecs_delta_core::diagnosis::{Suspects, join};
+use ecs_delta_core::view::{Deployment, RolloutRecord, Target};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
-use std::collections::BTreeSet;
+use serde_json::Value;
+use std::ops::{Deref, DerefMut};
 
-/// How many pages of stopped tasks are read, at 100 a page.
-const PAGES: usize = 20;
-/// Twice what a listing holds, so that one that lags does not make a task count again.
-const MOST_SEEN: usize = 2 * PAGES * 100;
-
-/// The failed tasks of one deployment, counted across polls: ECS forgets stopped tasks after an hour.
+/// The failed tasks of one deployment, counted across polls.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Casualties {
-    pub count: i64,
-    latest: Option<Casualty>,
-    /// The tails of the ids of the tasks looked at already.
-    seen: BTreeSet<String>,
+#[serde(transparent)]
+pub struct Casualties(diagnosis::Casualties);
+
+impl Deref for Casualties {
+    type Target = diagnosis::Casualties;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Casualty {
-    cause: String,
-    task: String,
-    task_definition: String,
-    /// The container whose logs say more.
-    container: Option<String>,
-    at: Seconds,
+impl DerefMut for Casualties {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.0
+    }
 }
 
-/// Which stopped tasks count.
-pub struct Suspects<'a> {
-    pub cluster: &'a str,
-    pub service: &'a str,
-    /// Deployment or task set ids, as in a task's `startedBy`.
-    pub started_by: &'a [&'a str],
-    /// Earlier failures are another release's.
-    pub since: Seconds,
-}
+impl Casualties {
+    /// Looks at the stopped tasks that are new. False if they cannot be described.
+    pub async fn update(&mut self, aws: &Aws, suspects: &Suspects<'_>, stopped: &[String]) -> bool {
+        let secrets = aws.log.secrets();
+        let updated = ask(aws, |seen| {
+            let mut casualties = self.0.clone();
+            Ok((casualties.update(seen, &secrets, suspects, stopped)?, casualties))
+        });
+        let Ok((is_described, casualties)) = updated.await else { return false };
+        self.0 = casualties;
+        is_described
+    }
 
-fn tail(task_arn: &str) -> String {
-    task_arn[task_arn.floor_char_boundary(task_arn.len().saturating_sub(12))..].into()
+    pub async fn describe(&self, aws: &Aws) -> Option<String> {
+        ask(aws, |seen| self.0.describe(seen)).await.ok().flatten()
+    }
 }
 
 /// The ARNs of a service's stopped tasks; None if they cannot be listed.
 pub async fn stopped_tasks(aws: &Aws, cluster: &str, service: &str) -> Option<Vec<String>> {
-    let mut input = json!({ "cluster": cluster, "serviceName": service, "desiredStatus": "STOPPED" });
-    let mut arns = Vec::new();
-    for _ in 0..PAGES {
-        let page = aws.look_up(Api::ListTasks, input.clone()).await?;
-        arns.extend(page["taskArns"].items().iter().map(|arn| arn.text().to_owned()));
-        let Some(token) = page["nextToken"].some_text() else { break };
-        input["nextToken"] = token.into();
-    }
-    Some(arns)
-}
-
-impl Casualties {
-    pub fn has_news(&self, stopped: &[String]) -> bool {
-        stopped.iter().any(|arn| !self.seen.contains(&tail(arn)))
-    }
-
-    /// Looks at the stopped tasks that are new. False if they cannot be described.
-    pub async fn update(&mut self, aws: &Aws, suspects: &Suspects<'_>, stopped: &[String]) -> bool {
-        self.forget_unlisted(stopped);
-        let new: Vec<&String> = stopped.iter().filter(|arn| !self.seen.contains(&tail(arn))).collect();
-        for batch in new.chunks(100) {
-            let Some(reply) =
-                aws.look_up(Api::DescribeTasks, json!({ "cluster": suspects.cluster, "tasks": batch })).await
-            else {
-                return false;
-            };
-            // A read that lags may not give the reason yet; such a task is looked at again.
-            for task in reply["tasks"]
-                .items()
-                .iter()
-                .filter(|task| !task["stoppedReason"].is_blank() || !task["stopCode"].is_blank())
-            {
-                if self.seen.insert(tail(task["taskArn"].text())) {
-                    self.consider(aws, suspects, task);
-                }
-            }
-        }
-        true
-    }
-
-    /// A crash loop may run for 36 hours, and all of this travels in the callback context.
-    fn forget_unlisted(&mut self, stopped: &[String]) {
-        if self.seen.len() > MOST_SEEN {
-            self.seen = &self.seen & &stopped.iter().map(|arn| tail(arn)).collect();
-        }
-    }
-
-    fn consider(&mut self, aws: &Aws, suspects: &Suspects, task: &Value) {
-        let at = ["stoppingAt", "stoppedAt"].iter().find_map(|field| task[field].as_f64()).unwrap_or(suspects.since);
-        if !suspects.started_by.contains(&task["startedBy"].text()) || at < suspects.since {
-            return;
-        }
-        let Some((cause, container)) = cause_of(task) else { return };
-        self.count += 1;
-        if self.latest.as_ref().is_none_or(|latest| at >= latest.at) {
-            let (task, task_definition) =
-                (name_of(task["taskArn"].text()).into(), task["taskDefinitionArn"].text().into());
-            self.latest =
-                Some(Casualty { cause: shorten(&aws.log.scrub(&cause), 400), task, task_definition, container, at });
-        }
-    }
-
-    /// `web:42 failed 5 times: container "app" exited 137 (OutOfMemoryError); logs /ecs/web app/app/3f2a.`
-    pub async fn describe(&self, aws: &Aws) -> Option<String> {
-        let latest = self.latest.as_ref()?;
-        let times = if self.count == 1 { "once".into() } else { format!("{} times", self.count) };
-        let logs = log_stream(aws, latest).await.map(|stream| format!("; logs {stream}")).unwrap_or_default();
-        Some(format!(
-            "{} failed {times}: {}{logs}.",
-            name_of(&latest.task_definition),
-            latest.cause.trim_end_matches('.')
-        ))
-    }
-}
-
-/// The cause and the container to blame. None for Spot interruptions, scale-in and manual stops.
-fn cause_of(task: &Value) -> Option<(String, Option<String>)> {
-    let reason = task["stoppedReason"].text();
-    let containers = task["containers"].items();
-    let name = |container: &Value| container["name"].text().to_owned();
-    if reason.to_lowercase().contains("health check") {
-        let unhealthy = containers.iter().find(|container| container["healthStatus"] == "UNHEALTHY");
-        return Some((reason.into(), unhealthy.or(containers.first()).map(name)));
-    }
-    match task["stopCode"].text() {
-        "TaskFailedToStart" => {
-            let detail = containers
-                .iter()
-                .find_map(|container| container["reason"].some_text())
-                .filter(|_| !reason.contains("Error"));
-            Some((detail.unwrap_or(reason).into(), None))
-        }
-        "EssentialContainerExited" => {
-            // ECS stops the other containers with a signal (137, 143), so an exit of its own tells more.
-            let telling = |container: &&Value| {
-                (
-                    !container["reason"].is_blank(),
-                    !matches!(container["exitCode"].int(), 0 | 137 | 143),
-                    container["exitCode"].int() != 0,
-                )
-            };
-            let Some(container) =
-                containers.iter().rev().filter(|container| container["exitCode"].is_number()).max_by_key(telling)
-            else {
-                return Some((reason.into(), containers.first().map(name)));
-            };
-            let detail = container["reason"]
-                .some_text()
-                .map(|reason| format!(" ({})", reason.split(": ").next().unwrap_or(reason)));
-            Some((
-                format!(
-                    "container {} exited {}{}",
-                    container["name"],
-                    container["exitCode"],
-                    detail.unwrap_or_default()
-                ),
-                Some(name(container)),
-            ))
-        }
-        _ => None,
-    }
-}
-
-/// The awslogs group and stream. No other driver's options are ever shown.
-async fn log_stream(aws: &Aws, casualty: &Casualty) -> Option<String> {
-    let container = casualty.container.as_deref()?;
-    let reply = aws.look_up(Api::DescribeTaskDefinition, json!({ "taskDefinition": casualty.task_definition })).await?;
-    let definition = reply["taskDefinition"]["containerDefinitions"]
-        .items()
-        .iter()
-        .find(|definition| definition["name"] == container)?;
-    let logging = Some(&definition["logConfiguration"]).filter(|logging| logging["logDriver"] == "awslogs")?;
-    let stream = logging["options"]["awslogs-stream-prefix"]
-        .some_text()
-        .map(|prefix| format!(" {prefix}/{container}/{}", casualty.task));
-    Some(format!("{}{}", logging["options"]["awslogs-group"].some_text()?, stream.unwrap_or_default()))
+    ask(aws, |seen| diagnosis::stopped_tasks(seen, cluster, service)).await.ok().flatten()
 }
 
 /// The newest service event since a moment that reports trouble, such as no room for a task.
 pub fn troubling_event(aws: &Aws, live: &Live, since: Seconds) -> Option<String> {
-    const TROUBLE: [&str; 5] = ["unable to", "unhealthy", "failed", "insufficient", "limit"];
-    let recent =
-        live.raw()["events"].items().iter().filter(|event| event["createdAt"].as_f64().is_none_or(|at| at >= since));
-    let mut messages = recent.map(|event| event["message"].text());
-    let message = messages.find(|message| TROUBLE.iter().any(|word| message.to_lowercase().contains(word)))?;
-    Some(sentence(&shorten(&aws.log.scrub(message), 400)))
+    diagnosis::troubling_event(&aws.log.secrets(), live, since)
 }
 
 /// ECS's verdict on a deployment, from its record or its entry in DescribeServices.
 pub fn ecs_verdict(aws: &Aws, record: &Value, fleet: &Value) -> Option<String> {
-    let failed_state = Some(&fleet["rolloutStateReason"]).filter(|_| fleet["rolloutState"] == "FAILED");
-    let reason = record["statusReason"].some_text().or(failed_state.and_then(JsonExt::some_text));
-    let alarms: Vec<&str> = record["alarms"]["triggeredAlarmNames"].items().iter().map(JsonExt::text).collect();
-    let alarms = (!alarms.is_empty()).then(|| format!("Alarm {} fired.", alarms.join(", ")));
-    let hook = record["lifecycleHookDetails"]
-        .items()
-        .iter()
-        .find(|hook| matches!(hook["status"].text(), "FAILED" | "TIMED_OUT"));
-    let hook = hook.map(|hook| {
-        format!(
-            "Lifecycle hook {} ended as {}.",
-            hook["targetArn"].some_text().unwrap_or(hook["hookId"].text()),
-            hook["status"].text()
-        )
-    });
-    join([alarms, hook, reason.map(|reason| sentence(&aws.log.scrub(reason)))])
+    diagnosis::ecs_verdict(&aws.log.secrets(), RolloutRecord::from_reply(record).as_ref(), Some(Fleet(fleet)))
 }
 
 /// Whether ECS's record says that a deployment did not get through.
 pub fn has_been_abandoned(record: &Value) -> bool {
-    let status = record["status"].text();
-    status.starts_with("ROLLBACK") || status.starts_with("STOP")
+    RolloutRecord::from_reply(record).is_some_and(|record| record.has_been_abandoned())
 }
 
 /// CodeDeploy's verdict on a deployment that failed or was stopped, with the hook to blame.
 pub fn code_deploy_verdict(aws: &Aws, deployment: &Value, target: &Value) -> String {
-    let failed = target["lifecycleEvents"].items().iter().find(|event| event["status"] == "Failed");
-    let hook = failed.and_then(|event| {
-        let name = event["lifecycleEventName"].text();
-        let detail = event["diagnostics"]["message"]
-            .some_text()
-            .map(|detail| format!(": {}", shorten(detail, 200)))
-            .unwrap_or_default();
-        (!matches!(name, "Install" | "AllowTraffic" | "AllowTestTraffic"))
-            .then(|| sentence(&format!("The {name} hook failed{detail}")))
-    });
-    let ended = if deployment["status"] == "Stopped" { "was stopped" } else { "failed" };
-    let error =
-        deployment["errorInformation"]["message"].some_text().or(deployment["errorInformation"]["code"].some_text());
-    let error = error.map(|error| format!(": {}", shorten(error, 400))).unwrap_or_default();
-    let verdict = sentence(&format!("CodeDeploy deployment {} {ended}{error}", deployment["deploymentId"].text()));
-    aws.log.scrub(&join([hook, Some(verdict)]).unwrap_or_default())
-}
-
-fn sentence(text: &str) -> String {
-    format!("{}.", text.trim_end().trim_end_matches('.'))
-}
-
-/// The sentences that there are, in order.
-pub fn join(sentences: impl IntoIterator<Item = Option<String>>) -> Option<String> {
-    sentences.into_iter().flatten().reduce(|all, next| format!("{all} {next}"))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn tasks(numbers: std::ops::Range<usize>) -> Vec<String> {
-        numbers.map(|number| format!("arn:aws:ecs:us-east-1:123456789012:task/shop/{number:032x}")).collect()
-    }
-
-    fn having_seen(tasks: &[String]) -> Casualties {
-        Casualties { count: 7, seen: tasks.iter().map(|arn| tail(arn)).collect(), latest: None }
-    }
-
-    #[test]
-    fn a_long_crash_loop_forgets_the_tasks_that_ecs_has_forgotten_and_keeps_its_count() {
-        let listed = tasks(4000..5000);
-        let mut casualties = having_seen(&tasks(0..4500));
-        casualties.forget_unlisted(&listed);
-        assert_eq!(casualties, having_seen(&listed[..500]));
-    }
-
-    #[test]
-    fn a_listing_that_lags_does_not_make_a_task_news_again() {
-        let listed = tasks(0..2000);
-        let mut casualties = having_seen(&listed);
-        casualties.forget_unlisted(&[]);
-        assert!(!casualties.has_news(&listed));
-    }
+    let (deployment, target) = (Deployment::from_reply(deployment), Target::from_reply(target));
+    diagnosis::code_deploy_verdict(&aws.log.secrets(), &deployment, target.as_ref())
 }

@@ -1,22 +1,25 @@
 //! A CloudFormation handler for ECS services that sends only what changed.
 //!
-//! An event becomes a [`model`], the [`policy`] table and the [`live`] service turn two models
-//! into a [`plan`], the driver carries it out through [`aws`], and [`protocol`] answers.
+//! [`protocol`] turns an event into a request, the core decides each step, and the runner makes the
+//! calls through [`aws`].
 
-pub mod arn;
 pub mod aws;
 pub mod clock;
 pub mod diagnosis;
-mod digest;
-mod driver;
-pub mod failure;
-pub mod json;
-pub mod live;
 pub mod log;
-pub mod model;
 pub mod observe;
-pub mod plan;
-pub mod policy;
 pub mod protocol;
-mod read;
-pub mod records;
+pub mod runner;
+
+pub use ecs_delta_core::{arn, failure, json, plan, policy, records};
+
+/// A service as DescribeServices shows it.
+pub mod live {
+    pub use ecs_delta_core::view::{Fleet, Live};
+}
+
+/// A resource's properties and their shape.
+pub mod model {
+    pub use ecs_delta_core::model::*;
+    pub use ecs_delta_core::properties::Properties;
+}

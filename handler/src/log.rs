@@ -1,13 +1,12 @@
 //! One JSON line per decision and per write, and the scrubbing that keeps secrets out of them.
 
 use crate::clock::{Clock, Seconds};
+use ecs_delta_core::secrets::Secrets;
 use serde_json::{Value, json};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// The tracing target of our lines. Nothing else is printed: the SDK's own events hold requests.
 pub const TARGET: &str = "ecs_delta";
-
-const MASK: &str = "****";
 
 pub struct Log {
     clock: Clock,
@@ -19,7 +18,7 @@ pub struct Log {
 #[derive(Default)]
 struct State {
     deployment: Option<String>,
-    secrets: Vec<String>,
+    secrets: Secrets,
     lines: Vec<(Seconds, String)>,
 }
 
@@ -38,14 +37,16 @@ impl Log {
     }
 
     pub fn hide<'a>(&self, secrets: impl IntoIterator<Item = &'a str>) {
-        let mut state = self.state();
-        state.secrets.extend(secrets.into_iter().filter(|secret| !secret.is_empty()).map(String::from));
-        state.secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        self.state().secrets.add(secrets);
+    }
+
+    pub fn secrets(&self) -> Secrets {
+        self.state().secrets.clone()
     }
 
     /// Masks the secrets in text that AWS wrote, which may quote our request.
     pub fn scrub(&self, text: &str) -> String {
-        self.state().secrets.iter().fold(text.into(), |text, secret| mask(&text, secret))
+        self.state().secrets.scrub(text)
     }
 
     pub fn decision(&self, message: &str) {
@@ -73,22 +74,4 @@ impl Log {
     pub fn take_lines(&self) -> Vec<(Seconds, String)> {
         std::mem::take(&mut self.state().lines)
     }
-}
-
-/// A short secret such as `1` is masked only as a whole word, or it would shred the message.
-fn mask(text: &str, secret: &str) -> String {
-    const UNMISTAKABLE: usize = 12;
-    let in_word = |next: Option<char>| next.is_some_and(char::is_alphanumeric);
-    let mut masked = String::new();
-    let mut copied = 0;
-    for (start, _) in text.match_indices(secret) {
-        let end = start + secret.len();
-        let inside_word = in_word(text[..start].chars().next_back()) || in_word(text[end..].chars().next());
-        if secret.len() >= UNMISTAKABLE || !inside_word {
-            masked += &text[copied..start];
-            masked += MASK;
-            copied = end;
-        }
-    }
-    masked + &text[copied..]
 }

@@ -1,16 +1,16 @@
 //! Every API that the simulator serves, with its request members (API models).
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::codedeploy::{configs, deployments, groups};
-use crate::ecs::{
+use crate::error::{ApiError, Result};
+use crate::handlers::codedeploy::{configs, deployments, groups};
+use crate::handlers::ecs::{
     clusters, create, delete, describe, service_deployments, tags, task_definitions, task_sets, tasks, update,
 };
-use crate::error::{ApiError, Result};
+use crate::handlers::logs::Logs;
+use crate::handlers::{cloudformation, elb, inventory, sts};
 use crate::json::Members;
-use crate::logs::Logs;
 use crate::world::World;
-use crate::{ACCOUNT, control, elb};
 use Handler::{Log, Read, Write};
 
 #[derive(Clone, Copy)]
@@ -66,9 +66,10 @@ static APIS: &[Api] = &[
     api(ECS, "StopServiceDeployment", Write(service_deployments::stop), "!serviceDeploymentArn stopType"),
     api(ECS, "ContinueServiceDeployment", Write(service_deployments::resume), "!serviceDeploymentArn !hookId action"),
     api(ECS, "DescribeServiceRevisions", Read(service_deployments::describe_revisions), "!serviceRevisionArns*"),
-    api(ECS, "ListTasks", Read(tasks::api::list),
-        "cluster containerInstance family nextToken maxResults# startedBy serviceName desiredStatus launchType daemonName"),
-    api(ECS, "DescribeTasks", Read(tasks::api::describe), "cluster !tasks* include*"),
+    api(ECS, "ListTasks", Read(tasks::list),
+        "cluster containerInstance family nextToken maxResults# startedBy serviceName desiredStatus launchType \
+         daemonName"),
+    api(ECS, "DescribeTasks", Read(tasks::describe), "cluster !tasks* include*"),
     api(ECS, "DescribeTaskDefinition", Read(task_definitions::describe), "!taskDefinition include*"),
     api(ECS, "RegisterTaskDefinition", Write(task_definitions::register),
         "!family taskRoleArn executionRoleArn networkMode !containerDefinitions* volumes* placementConstraints* \
@@ -76,7 +77,8 @@ static APIS: &[Api] = &[
          ephemeralStorage% runtimePlatform% enableFaultInjection? trustedExecutionConfiguration%"),
     api(ECS, "DeregisterTaskDefinition", Write(task_definitions::deregister), "!taskDefinition"),
     api(ECS, "CreateCluster", Write(clusters::create),
-        "clusterName tags* settings* configuration% capacityProviders* defaultCapacityProviderStrategy* serviceConnectDefaults%"),
+        "clusterName tags* settings* configuration% capacityProviders* defaultCapacityProviderStrategy* \
+         serviceConnectDefaults%"),
     api(ECS, "DeleteCluster", Write(clusters::delete), "!cluster"),
     api(ECS, "DescribeClusters", Read(clusters::describe), "clusters* include*"),
     api(ECS, "ListClusters", Read(clusters::list), "nextToken maxResults#"),
@@ -87,9 +89,9 @@ static APIS: &[Api] = &[
     api(ECS, "DeleteTaskSet", Write(task_sets::delete), "!cluster !service !taskSet force?"),
 
     api(CODEDEPLOY, "CreateDeployment", Write(deployments::create),
-        "!applicationName deploymentGroupName revision% deploymentConfigName description ignoreApplicationStopFailures? \
-         targetInstances% autoRollbackConfiguration% updateOutdatedInstancesOnly? fileExistsBehavior deploymentMode \
-         overrideAlarmConfiguration% ec2DeploymentOptions% priority"),
+        "!applicationName deploymentGroupName revision% deploymentConfigName description \
+         ignoreApplicationStopFailures? targetInstances% autoRollbackConfiguration% updateOutdatedInstancesOnly? \
+         fileExistsBehavior deploymentMode overrideAlarmConfiguration% ec2DeploymentOptions% priority"),
     api(CODEDEPLOY, "GetDeployment", Read(deployments::get), "!deploymentId"),
     api(CODEDEPLOY, "BatchGetDeployments", Read(deployments::batch_get), "!deploymentIds*"),
     api(CODEDEPLOY, "GetDeploymentTarget", Read(deployments::get_target), "!deploymentId !targetId"),
@@ -119,12 +121,26 @@ static APIS: &[Api] = &[
 
     api(ELB, "DescribeListeners", Read(elb::describe_listeners), "LoadBalancerArn ListenerArns* Marker PageSize"),
     api(ELB, "DescribeRules", Read(elb::describe_rules), "ListenerArn RuleArns* Marker PageSize"),
-    api("cloudformation", "DescribeStacks", Read(control::describe_stacks), "StackName NextToken"),
-    api("sts", "GetCallerIdentity", Read(caller_identity), ""),
-    api("sts", "GetSessionToken", Read(session_token), "DurationSeconds SerialNumber TokenCode"),
+    api("cloudformation", "DescribeStacks", Read(cloudformation::describe_stacks), "StackName NextToken"),
+    api("cloudformation", "DescribeStackResources", Read(cloudformation::describe_stack_resources),
+        "StackName PhysicalResourceId"),
+    api("cloudformation", "ListStackResources", Read(cloudformation::list_stack_resources), "!StackName NextToken"),
+    api("cloudformation", "GetTemplate", Read(cloudformation::get_template), "!StackName TemplateStage"),
+    api("ecr", "DescribeImages", Read(inventory::describe_images), "!region registryId !repositoryName imageIds*"),
+    api("ecr", "BatchGetImage", Read(inventory::batch_get_image),
+        "!region registryId !repositoryName !imageIds* acceptedMediaTypes*"),
+    api("ecr", "DescribePullThroughCacheRules", Read(inventory::describe_cache_rules),
+        "!region registryId nextToken maxResults#"),
+    api("secretsmanager", "DescribeSecret", Read(inventory::describe_secret), "!region !SecretId"),
+    api("ssm", "DescribeParameters", Read(inventory::describe_parameters),
+        "!region ParameterFilters* MaxResults# NextToken"),
+    api("logs", "DescribeLogStreams", Read(inventory::describe_log_streams), "!region !logGroupName limit#"),
+    api("sts", "GetCallerIdentity", Read(sts::caller_identity), ""),
+    api("sts", "GetSessionToken", Read(sts::session_token), "DurationSeconds SerialNumber TokenCode"),
     api("logs", "CreateLogGroup", Log(Logs::create_group), "!logGroupName kmsKeyId tags% logGroupClass"),
     api("logs", "CreateLogStream", Log(Logs::create_stream), "!logGroupName !logStreamName"),
-    api("logs", "PutLogEvents", Log(Logs::put_events), "!logGroupName !logStreamName !logEvents* sequenceToken entity%"),
+    api("logs", "PutLogEvents", Log(Logs::put_events),
+        "!logGroupName !logStreamName !logEvents* sequenceToken entity%"),
 ];
 
 pub fn find(name: &str) -> Result<&'static Api> {
@@ -138,6 +154,11 @@ pub fn unknown(name: &str) -> ApiError {
 impl Api {
     pub fn is_write(&self) -> bool {
         !matches!(self.handler, Read(_))
+    }
+
+    /// Whether it is served for any Region. `region` is then no member on the wire, but the signature's.
+    pub fn is_regional(&self) -> bool {
+        self.members.starts_with("!region ")
     }
 
     pub fn is_query(&self) -> bool {
@@ -176,15 +197,4 @@ impl Api {
             None => Ok(()),
         }
     }
-}
-
-fn caller_identity(_: &World, _: &Value) -> Result<Value> {
-    Ok(json!({"Account": ACCOUNT, "UserId": "SIMULATED", "Arn": format!("arn:aws:iam::{ACCOUNT}:user/simulated")}))
-}
-
-fn session_token(_: &World, _: &Value) -> Result<Value> {
-    Ok(json!({"Credentials": {
-        "AccessKeyId": "SIMULATEDSESSIONKEY", "SecretAccessKey": "simulated-secret",
-        "SessionToken": "simulated-token", "Expiration": "2099-01-01T00:00:00Z",
-    }}))
 }

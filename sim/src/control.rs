@@ -6,12 +6,16 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::ecs::tasks::{self, Behaviour};
-use crate::elb::Listener;
-use crate::error::{ApiError, Result, misuse};
-use crate::json::{Members, without_nulls};
-use crate::world::{Knobs, World};
-use crate::{State, api, ecs};
+use crate::ecs::tasks;
+use crate::error::{Result, misuse};
+use crate::handlers::ecs::lookup::find_service;
+use crate::json::without_nulls;
+use crate::model::inventory::Inventory;
+use crate::model::knobs::{Behaviour, Knobs};
+use crate::model::listener::Listener;
+use crate::state::State;
+use crate::world::World;
+use crate::{api, handlers};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all_fields = "camelCase")]
@@ -43,7 +47,18 @@ enum Command {
         #[serde(default)]
         tags: BTreeMap<String, String>,
         updated: Option<String>,
+        /// Each one's type and id, newest first (API model, `LastOperations`).
+        operations: Option<Vec<(String, String)>>,
     },
+    StackContents {
+        id: String,
+        /// Each one's logical id, type and physical id.
+        resources: Vec<(String, String, String)>,
+        #[serde(default)]
+        template: String,
+    },
+    Inventory(Inventory),
+    ControllerChangeDeploys(bool),
     Deny {
         apis: BTreeSet<String>,
     },
@@ -77,6 +92,7 @@ struct TimingChange {
     hook: Option<f64>,
     settle: Option<f64>,
     rollback_link: Option<f64>,
+    count_lag: Option<f64>,
 }
 
 #[derive(Deserialize)]
@@ -96,7 +112,8 @@ impl NotReady {
                 "Unable to assume the service linked role. Please verify that the ECS service linked role exists."
             }
             Self::Role => {
-                "Unable to assume role and validate the specified targetGroupArn. Please verify that the ECS service role being passed has the proper permissions."
+                "Unable to assume role and validate the specified targetGroupArn. Please verify that the ECS service \
+                 role being passed has the proper permissions."
             }
         }
     }
@@ -108,10 +125,10 @@ pub fn run(state: &mut State, command: Value) -> Result<Value> {
     match command {
         Command::Logs {} => return Ok(state.logs.events.clone().into()),
         Command::Tasks { cluster, service } => {
-            return Ok(tasks::all(&world.services[ecs::find_service(world, &cluster, &service)?]));
+            return Ok(handlers::ecs::tasks::all(&world.services[find_service(world, &cluster, &service)?]));
         }
         Command::Traffic { cluster, service } => {
-            return Ok(json!(world.services[ecs::find_service(world, &cluster, &service)?].traffic()));
+            return Ok(json!(world.services[find_service(world, &cluster, &service)?].traffic()));
         }
         Command::Timing(change) => change_timing(knobs(world), change)?,
         Command::Speed(speed) if speed > 0.0 => knobs(world).speed = Some(speed),
@@ -121,21 +138,37 @@ pub fn run(state: &mut State, command: Value) -> Result<Value> {
         }
         Command::Alarm { name, firing } => set_alarm(world, name, firing),
         Command::SpotInterruption { cluster, service, count } => {
-            let (service, env) = world.edit(ecs::find_service(world, &cluster, &service)?);
+            let (service, env) = world.edit(find_service(world, &cluster, &service)?);
             tasks::interrupt(service, env, count);
         }
         Command::Listener { arn, target_group_arn, rule } => {
             let listener = Listener { weights: vec![(target_group_arn, 100)], in_rule: rule };
             Arc::make_mut(&mut world.env.listeners).insert(arn, listener);
         }
-        Command::Stack { id, status, tags, updated } => {
+        Command::Stack { id, status, tags, updated, operations } => {
+            let entry = |(kind, id): (String, String)| json!({"OperationType": kind, "OperationId": id});
+            let operations = operations.map(|operations| operations.into_iter().map(entry).collect::<Value>());
             let tags: Value = tags.iter().map(|(key, value)| json!({"Key": key, "Value": value})).collect();
             let stack = without_nulls(json!({
                 "StackId": id, "StackName": id.split('/').nth(1).unwrap_or(&id), "StackStatus": status,
                 "CreationTime": "2026-01-01T00:00:00Z", "LastUpdatedTime": updated, "Tags": tags,
+                "LastOperations": operations,
             }));
             knobs(world).stacks.insert(id, stack);
         }
+        Command::StackContents { id, resources, template } => {
+            let resources = resources.into_iter().map(|(logical_id, kind, physical_id)| {
+                json!({
+                    "StackId": id, "StackName": id.split('/').nth(1), "LogicalResourceId": logical_id,
+                    "ResourceType": kind, "PhysicalResourceId": physical_id, "ResourceStatus": "CREATE_COMPLETE",
+                    "Timestamp": "2026-01-01T00:00:00Z",
+                })
+            });
+            let contents = (resources.collect(), template);
+            knobs(world).stack_contents.insert(id, contents);
+        }
+        Command::Inventory(inventory) => knobs(world).inventory = Some(inventory),
+        Command::ControllerChangeDeploys(on) => knobs(world).controller_change_deploys = on,
         Command::Deny { apis } => {
             apis.iter().try_for_each(|name| api::find(name).map(drop))?;
             state.gate.denied = apis;
@@ -151,17 +184,6 @@ pub fn run(state: &mut State, command: Value) -> Result<Value> {
     }
     state.remember();
     Ok(json!({}))
-}
-
-/// CloudFormation's DescribeStacks, answered from what the `Stack` command staged.
-pub fn describe_stacks(world: &World, input: &Value) -> Result<Value> {
-    let name = input.text("StackName");
-    let wanted = |stack: &&Value| name.is_empty() || stack["StackId"] == name || stack["StackName"] == name;
-    let stacks: Vec<_> = world.env.knobs.stacks.values().filter(wanted).collect();
-    if stacks.is_empty() && !name.is_empty() {
-        return Err(ApiError::new("ValidationError", format!("Stack with id {name} does not exist")));
-    }
-    Ok(json!({"Stacks": stacks}))
 }
 
 fn knobs(world: &mut World) -> &mut Knobs {
@@ -191,6 +213,7 @@ fn change_timing(knobs: &mut Knobs, change: TimingChange) -> Result<()> {
         (&mut timing.hook, change.hook),
         (&mut timing.settle, change.settle),
         (&mut timing.rollback_link, change.rollback_link),
+        (&mut timing.count_lag, change.count_lag),
     ] {
         *field = seconds.unwrap_or(*field);
         if *field < 0.0 {

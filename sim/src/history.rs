@@ -1,14 +1,16 @@
-//! The last minute of the world, for stale reads.
+//! The last five minutes of the world, for stale reads.
 //!
 //! The world moves deterministically between writes, so one copy per write is enough to rebuild
 //! any moment. Copies share their services until one changes.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use crate::error::{Result, misuse};
 use crate::world::World;
 
-const LONGEST_LAG: f64 = 60.0;
+/// How long AWS advises a caller to back off for (API model, RunTask). It promises no bound.
+const LONGEST_LAG: f64 = 300.0;
 
 pub struct History(VecDeque<World>);
 
@@ -31,9 +33,20 @@ impl History {
             return Err(misuse(format!("a read may lag by at most {LONGEST_LAG} seconds")));
         }
         let then = now - lag;
-        let later = self.0.partition_point(|world| world.env.now <= then);
-        let mut world = self.0[later.saturating_sub(1)].clone();
+        let mut world = self.last_write_by(then).clone();
         world.advance(then);
         Ok(world)
+    }
+
+    /// Gives each service the tags that it had `then`: none, if it did not exist yet.
+    pub fn lag_tags(&self, world: &mut World, then: f64) {
+        let source = self.last_write_by(then);
+        for (index, service) in world.services.iter_mut().enumerate() {
+            Arc::make_mut(service).tags = source.services.get(index).map(|it| it.tags.clone()).unwrap_or_default();
+        }
+    }
+
+    fn last_write_by(&self, then: f64) -> &World {
+        &self.0[self.0.partition_point(|world| world.env.now <= then).saturating_sub(1)]
     }
 }

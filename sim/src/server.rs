@@ -13,7 +13,8 @@ use serde_json::json;
 use tokio::net::TcpListener;
 
 use crate::error::misuse;
-use crate::{Sim, wire};
+use crate::sim::Sim;
+use crate::wire;
 
 /// Serves HTTP/1.1 until dropped: the AWS APIs, `POST /_sim/control` and `GET /_sim/calls`.
 pub async fn serve(sim: Sim, listener: TcpListener) {

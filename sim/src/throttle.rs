@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::ACCOUNT;
+use crate::account::ACCOUNT;
 use crate::api::Api;
 use crate::error::{ApiError, Result};
 
@@ -37,7 +37,8 @@ impl Gate {
             return Err(ApiError::new(
                 code,
                 format!(
-                    "User: arn:aws:iam::{ACCOUNT}:user/{caller} is not authorized to perform: {service}:{name} because no identity-based policy allows the {service}:{name} action"
+                    "User: arn:aws:iam::{ACCOUNT}:user/{caller} is not authorized to perform: {service}:{name} \
+                     because no identity-based policy allows the {service}:{name} action"
                 ),
             ));
         }

@@ -12,14 +12,22 @@ const JSON: &str = "application/x-amz-json-1.1";
 const REQUEST_ID: &str = "00000000-0000-4000-8000-000000000000";
 
 pub fn caller(request: &Request<Bytes>) -> String {
-    let credential = header(request, AUTHORIZATION.as_str()).and_then(|value| value.split_once("Credential="));
-    credential.and_then(|(_, rest)| rest.split('/').next()).unwrap_or("anonymous").into()
+    credential_part(request, 0).unwrap_or("anonymous").into()
+}
+
+/// A signature's credential is `key/date/region/service/aws4_request`.
+fn credential_part(request: &Request<Bytes>, position: usize) -> Option<&str> {
+    header(request, AUTHORIZATION.as_str())?.split_once("Credential=")?.1.split('/').nth(position)
 }
 
 /// The API and its input, or the reply that refuses the request.
 pub fn decode(request: &Request<Bytes>) -> std::result::Result<(&'static Api, Value), Box<Response<Bytes>>> {
     if let Some(target) = header(request, "x-amz-target") {
-        decode_json(target, request.body()).map_err(|error| Box::new(json_reply(Err(error))))
+        let (api, mut input) = decode_json(target, request.body()).map_err(|error| Box::new(json_reply(Err(error))))?;
+        if let Some(members) = input.as_object_mut().filter(|_| api.is_regional()) {
+            members.insert("region".into(), credential_part(request, 2).into());
+        }
+        Ok((api, input))
     } else if header(request, "smithy-protocol").is_some() {
         let error = ApiError::new("UnknownOperationException", "The simulator speaks awsJson1.1, not CBOR.");
         Err(Box::new(json_reply(Err(error))))
@@ -63,6 +71,9 @@ fn decode_json(target: &str, body: &[u8]) -> Result<(&'static Api, Value)> {
     let (service, name) = match target.split_once('.') {
         Some(("AmazonEC2ContainerServiceV20141113", name)) => ("ecs", name),
         Some(("CodeDeploy_20141006", name)) => ("codedeploy", name),
+        Some(("AmazonEC2ContainerRegistry_V20150921", name)) => ("ecr", name),
+        Some(("secretsmanager", name)) => ("secretsmanager", name),
+        Some(("AmazonSSM", name)) => ("ssm", name),
         Some(("Logs_20140328", name)) => ("logs", name),
         _ => return Err(api::unknown(target)),
     };

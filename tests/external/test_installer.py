@@ -13,13 +13,34 @@ from cfnlint.helpers import load_resource
 
 from support import ministack
 from support.offline import ACCOUNT, REGION
-from support.paths import REGISTRY_ZIP, SCHEMA
+from support.paths import REGISTRY_ZIP, ROOT, SCHEMA
 
 AUTHORIZATION = load_resource(AdditionalSpecs, "Policies.json")
 HANDLERS = json.loads(SCHEMA.read_text())["handlers"]
 ECS = f"arn:aws:ecs:{REGION}:{ACCOUNT}"
 CODEDEPLOY = f"arn:aws:codedeploy:{REGION}:{ACCOUNT}"
 PASSABLE = [f"arn:aws:iam::{ACCOUNT}:role/shop-*", f"arn:aws:iam::{ACCOUNT}:role/team/web"]
+# A task definition may name these in any Region and account, and a service's stack is sought without its name.
+UNSCOPED_LOOK_UPS = {
+    "cloudformation:DescribeStackResources",
+    "ecr:BatchGetImage",
+    "ecr:DescribeImages",
+    "ecr:DescribePullThroughCacheRules",
+    "logs:DescribeLogStreams",
+    "secretsmanager:DescribeSecret",
+    "ssm:DescribeParameters",
+}
+LOOK_UPS = UNSCOPED_LOOK_UPS | {"cloudformation:DescribeStacks", "cloudformation:GetTemplate"}
+READ_CONTENTS = [
+    "ecr:GetDownloadUrlForLayer",
+    "kms:Decrypt",
+    "secretsmanager:BatchGetSecretValue",
+    "secretsmanager:GetSecretValue",
+    "ssm:GetParameter",
+    "ssm:GetParameterHistory",
+    "ssm:GetParameters",
+    "ssm:GetParametersByPath",
+]
 
 
 @pytest.fixture(scope="module")
@@ -60,6 +81,12 @@ def statements(aws, stack, role):
 
 def actions(aws, stack, role):
     return {action for statement in statements(aws, stack, role) for action in listed(statement["Action"])}
+
+
+def trust(aws, stack, role):
+    described = aws.client("iam").get_role(RoleName=aws.resources(stack)[role])["Role"]
+    [statement] = described["AssumeRolePolicyDocument"]["Statement"]
+    return statement
 
 
 def needed(*handlers):
@@ -106,7 +133,7 @@ def test_the_roles_hold_what_the_schema_asks_for_and_no_more(aws, narrowed):
     assert actions(aws, narrowed, "TypeRole") == needed(*HANDLERS)
     write_logs = {"logs:CreateLogStream", "logs:PutLogEvents"}
     assert actions(aws, narrowed, "TypeLogRole") == write_logs | {"logs:CreateLogGroup"}
-    custom_only = write_logs | {"cloudformation:DescribeStacks", "lambda:InvokeFunction"}
+    custom_only = write_logs | {"lambda:InvokeFunction"}
     assert actions(aws, narrowed, "FunctionRole") == needed("create", "update", "delete") | custom_only
 
 
@@ -114,6 +141,34 @@ def test_the_roles_hold_what_the_schema_asks_for_and_no_more(aws, narrowed):
 def test_passing_roles_and_registering_task_definitions_are_off_by_default(aws, default, narrowed, role):
     opt_in = actions(aws, narrowed, role) - actions(aws, default, role)
     assert opt_in == {"iam:PassRole", "ecs:RegisterTaskDefinition"}
+
+
+@pytest.mark.parametrize("role", ["FunctionRole", "TypeRole"])
+def test_both_forms_get_the_look_ups_by_default(aws, default, role):
+    assert LOOK_UPS - actions(aws, default, role) == set()
+
+
+def test_the_guide_names_every_look_up():
+    section = (ROOT / "docs/install.md").read_text().partition("### Look-ups that you may deny")[2].partition("\n#")[0]
+    named = set(re.findall(r"^\| `(\w+:\w+)`", section, re.MULTILINE))
+    essential = ("codedeploy:", "ecs:", "elasticloadbalancing:", "iam:")
+    assert named == LOOK_UPS == {action for action in needed(*HANDLERS) if not action.startswith(essential)}
+
+
+@pytest.mark.parametrize("role", ["FunctionRole", "TypeRole", "TypeLogRole"])
+def test_no_role_can_read_a_secret_a_parameter_or_an_image_layer(aws, narrowed, role):
+    granted = [action.lower() for action in actions(aws, narrowed, role)]
+    assert [it for it in READ_CONTENTS if any(fnmatchcase(it.lower(), pattern) for pattern in granted)] == []
+
+
+def test_only_the_log_role_trusts_the_registry_without_a_condition(aws, default):
+    """With a source condition, CloudFormation delivers no logs."""
+    assert trust(aws, default, "TypeLogRole") == {
+        "Effect": "Allow",
+        "Principal": {"Service": "resources.cloudformation.amazonaws.com"},
+        "Action": "sts:AssumeRole",
+    }
+    assert trust(aws, default, "TypeRole")["Condition"]["StringEquals"] == {"aws:SourceAccount": ACCOUNT}
 
 
 def test_the_given_roles_are_passed_to_ecs_alone(aws, narrowed):
@@ -133,7 +188,7 @@ def test_each_action_is_scoped_as_far_as_aws_allows(aws, narrowed, role):
         for action in listed(statement["Action"]):
             service, name = action.split(":")
             kinds = AUTHORIZATION[service]["Actions"][name.lower()].get("Resources", [])
-            if not kinds or by_cluster:
+            if not kinds or by_cluster or action in UNSCOPED_LOOK_UPS:
                 assert resources == ["*"], action
                 continue
             formats = [it for kind in kinds for it in AUTHORIZATION[service]["Resources"][kind]["ARNFormats"]]

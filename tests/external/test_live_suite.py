@@ -19,11 +19,11 @@ from botocore.stub import Stubber
 from live import probes, scenarios
 from live.account import LiveError
 from live.checks import REFUSED, attempt
-from live.recorder import package
+from live.recorder import function, package
 from live.sandbox import refuse_to_displace_the_type
 from support import ministack
 from support.offline import ACCOUNT, CREDENTIALS, REGION
-from support.paths import CFN_LINT, HANDLER_ZIP, ROOT, built
+from support.paths import CFN_LINT, HANDLER_ZIP, ROOT, SCHEMA, built
 from support.processes import TOOL_SECONDS, run
 from support.simulator import CODEDEPLOY, ECS
 
@@ -35,7 +35,10 @@ NEED_OUR_TYPE = [
 ]
 NEED_THE_RECORDERS_TYPE = [
     f"cloudformation/registry/{name}"
-    for name in ("not-updatable", "retries", "cancel", "failed-replacement", "express", "drift-aware")
+    for name in (
+        *("not-updatable", "retries", "cancel", "failed-replacement", "express", "drift-aware", "last-operations"),
+        *("rollback-flag", "import", "refactor", "nameless-create", "failed-create", "renamed-create"),
+    )
 ]
 CONFIRMED = f"--account {ACCOUNT}"
 
@@ -240,7 +243,9 @@ def test_every_unverified_rule_is_probed_or_said_not_to_be():
     table = (ROOT / "docs/simulator.md").read_text().partition("## Unverified rules")[2].partition("\n## ")[0]
     rules = set(re.findall(r"^\| (.+?) \|", table, re.MULTILINE)) - {"Question", "---"}
     probed = {check.question for check in probes.CHECKS if not check.name.startswith("cloudformation/")}
-    assert rules - probes.NOT_PROBED.keys() == probed
+    assert rules - probes.NOT_PROBED.keys() - probed == set()
+    manual = (ROOT / "docs/live-tests.md").read_text()
+    assert [question for question in [*(probed - rules), *probes.NOT_PROBED] if question not in manual] == []
 
 
 def test_a_denied_call_is_not_taken_for_a_rule():
@@ -258,6 +263,29 @@ def test_a_scenario_with_a_field_that_the_suite_would_ignore_is_refused(tmp_path
         scenarios.load(tmp_path / "new.json")
 
 
+def test_the_recorder_is_tagged_as_our_type_is():
+    ours, recorders = json.loads(SCHEMA.read_text())["tagging"], package.schema("Delta::Live::Recorder")["tagging"]
+    assert recorders | {"permissions": []} == ours | {"permissions": []}
+
+
+@pytest.mark.parametrize(
+    ("behaviour", "first_identifier", "last_status"),
+    [
+        ("NAMELESS", None, "SUCCESS"),
+        ("NAME_THEN_FAIL", "a/provisional", "FAILED"),
+        ("NAME_TWICE", "a/provisional", "SUCCESS"),
+    ],
+)
+def test_the_recorder_creates_in_two_steps(behaviour, first_identifier, last_status):
+    model = {"Name": "a", "Behaviour": behaviour, "Seconds": "60"}
+    first = function.progress("CREATE", {}, model, None)
+    assert (first["status"], first["resourceModel"].get("Id")) == ("IN_PROGRESS", first_identifier)
+    last = function.progress("CREATE", {}, first["resourceModel"], {"began": first["callbackContext"]["began"] - 60})
+    assert last["status"] == last_status
+    if last_status == "SUCCESS":
+        assert last["resourceModel"]["Id"] != first_identifier
+
+
 def test_the_packaged_recorder_answers_registry_requests_and_records_no_credentials(aws, tmp_path, monkeypatch):
     """ministack cannot call it in that form, so this does."""
     for name in [name for name in os.environ if name.startswith("AWS_") or name.upper().endswith("_PROXY")]:
@@ -271,10 +299,15 @@ def test_the_packaged_recorder_answers_registry_requests_and_records_no_credenti
     s3.create_bucket(Bucket="recorded")
     secret = CREDENTIALS["aws_secret_access_key"]
 
+    handle_only = {"Resources": {"Handle": {"Type": "AWS::CloudFormation::WaitConditionHandle"}}}
+    stack = aws.cloudformation.create_stack(StackName="recorded", TemplateBody=json.dumps(handle_only))["StackId"]
+    aws.settle(stack, "CREATE_COMPLETE")
+
     def ask(action, model, context=None):
         keys = {"accessKeyId": ACCOUNT, "secretAccessKey": secret, "sessionToken": "session-token"}
         event = {"action": action, "region": REGION, "bearerToken": "bearer-token", "callbackContext": context}
-        return handle(event | {"requestData": {"callerCredentials": keys, "resourceProperties": model}}, None)
+        data = {"callerCredentials": keys, "resourceProperties": model}
+        return handle(event | {"stackId": stack, "requestData": data}, None)
 
     model = ask("CREATE", {"Name": "a", "Value": "1"})["resourceModel"]
     assert ask("READ", {"Id": model["Id"]})["resourceModel"] == model | {"Value": "drifted"}
@@ -288,5 +321,7 @@ def test_the_packaged_recorder_answers_registry_requests_and_records_no_credenti
     for key in keys:
         s3.delete_object(Bucket="recorded", Key=key)
     s3.delete_bucket(Bucket="recorded")
+    aws.cloudformation.delete_stack(StackName=stack)
+    assert json.loads(records[-1])["status"] == "CREATE_COMPLETE"
     assert [json.loads(it)["action"] for it in records] == ["CREATE", "READ", *["UPDATE"] * 4]
     assert not re.search(f"{secret}|session-token|bearer-token", "".join(records))

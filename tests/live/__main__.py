@@ -27,14 +27,14 @@ This runs {count} checks, and AWS bills for what they use. It creates:
 
   the stack {run}
       a VPC with two public subnets and an internet gateway, an internal Application Load Balancer,
-      an ECS cluster, a CodeDeploy application, an S3 bucket and two IAM roles
-  the stacks {run}-handler-*, if scenarios run
+      an ECS cluster, a CodeDeploy application, an S3 bucket and three IAM roles
+  the stacks {run}-handler-*, if a check uses our handler
       ecs-delta, limited to that cluster: a Lambda function or the type Delta::ECS::Service, IAM roles, log groups
   the stacks {run}-recorder-*, if CloudFormation is probed
       a Lambda function or a private registry type that writes its requests to the bucket, an IAM role, a log group
   for each check, {jobs} at a time, a stack {run}-check-* and up to one service
-      task definitions, a listener, two target groups, a deployment group or an alarm, and a few Fargate tasks
-      (0.25 vCPU, public addresses) that run {image}
+      task definitions, a listener, two target groups, a deployment group, a role or an alarm, and a few Fargate tasks
+      (0.25 vCPU, public addresses) that run {image}; a refactor makes a second stack
 
 It then deletes all of that, also after a failure or Ctrl-C. Service-linked roles, INACTIVE task definitions and
 AWS's history stay. Should it be killed, finish with: {clean}"""

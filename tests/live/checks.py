@@ -10,6 +10,7 @@ from live.account import code
 from live.lab import Lab
 
 ACCEPTED, REFUSED = "accepted", "refused"
+OPEN = "nothing: an open question"
 
 
 @dataclass(frozen=True)
@@ -34,10 +35,20 @@ Findings = Iterator[Finding]
 @dataclass(frozen=True)
 class Check:
     name: str
-    # A scenario's title, a row of "Unverified rules" in docs/simulator.md, or an open question.
+    # A scenario's title, a row of "Unverified rules" in docs/simulator.md, or a question of docs/live-tests.md.
     question: str
     run: Callable[[Lab], Findings]
     registers_type: bool = False
+
+
+def noted(what: str, observed: object, evidence: str = "") -> Finding:
+    return Finding(what, OPEN, observed, evidence, judged=False)
+
+
+def is_an_answer(error: ClientError) -> bool:
+    """A denial, throttling or an outage says nothing about the question."""
+    status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 400)
+    return status < 500 and not any(word in code(error) for word in ("AccessDenied", "Throttl", "Expired"))
 
 
 def attempt(what: str, assumed: str, call: Callable[..., object], /, **request: Any) -> Finding:
@@ -45,9 +56,7 @@ def attempt(what: str, assumed: str, call: Callable[..., object], /, **request: 
     try:
         call(**request)
     except ClientError as error:
-        # These say nothing about the rule.
-        status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 400)
-        if status >= 500 or any(word in code(error) for word in ("AccessDenied", "Throttl", "Expired")):
+        if not is_an_answer(error):
             raise
         return Finding(what, assumed, REFUSED if assumed in (ACCEPTED, REFUSED) else code(error), str(error))
     return Finding(what, assumed, ACCEPTED)

@@ -127,16 +127,28 @@ class Lab:
         self.create(deploymentController={"type": "CODE_DEPLOY"}, **members)
         self.await_steady()
 
+    def start_external_service(self) -> None:
+        self.prepare()
+        external = {"type": "EXTERNAL"}
+        self.ecs.create_service(
+            cluster=self.cluster, serviceName=self.name, desiredCount=1, deploymentController=external
+        )
+        self.account.until("the new service to show", self.service)
+        scale = {"unit": "PERCENT", "value": 100}
+        task_set = self.ecs.create_task_set(**self.address, **self.tasks_from("First"), scale=scale)["taskSet"]
+        self.ecs.update_service_primary_task_set(**self.address, primaryTaskSet=task_set["id"])
+        self.await_steady()
+
     def add_group(self, **waits: bool) -> None:
         self.codedeploy.create_deployment_group(**self.group_settings(self.has["Listener"], **waits))
 
-    def release(self, definition: str) -> str:
+    def release(self, definition: str, **more: Json) -> str:
         """Starts a CodeDeploy deployment, and returns its id."""
         properties = {
             "TaskDefinition": self.has[definition],
             "LoadBalancerInfo": {"ContainerName": CONTAINER, "ContainerPort": PORT},
         }
-        target = {"TargetService": {"Type": "AWS::ECS::Service", "Properties": properties}}
+        target = {"TargetService": {"Type": "AWS::ECS::Service", "Properties": properties | more}}
         content = json.dumps({"version": "0.0", "Resources": [target]})
         revision = {"revisionType": "AppSpecContent", "appSpecContent": {"content": content}}
         return str(self.codedeploy.create_deployment(**self.group, revision=revision)["deploymentId"])

@@ -32,6 +32,10 @@ class Stack:
     def outputs(self) -> dict[str, str]:
         return {it["OutputKey"]: it["OutputValue"] for it in self.describe().get("Outputs", [])}
 
+    def physical_id(self, logical_id: str) -> str:
+        described = self._api.describe_stack_resource(StackName=self.name, LogicalResourceId=logical_id)
+        return str(described["StackResourceDetail"].get("PhysicalResourceId", ""))
+
     def failures(self) -> str:
         events = items(self._api, "describe_stack_events", "StackEvents", StackName=self.name)
         failed = [it for it in reversed(events) if it["ResourceStatus"].endswith("_FAILED")]
@@ -41,15 +45,31 @@ class Stack:
         self.account.pause(0)
         return {"StackName": self.name, "TemplateBody": json.dumps(body), "Capabilities": ["CAPABILITY_IAM"]}
 
-    def create(self, body: Json) -> dict[str, str]:
+    def begin_create(self, body: Json, **options: Any) -> None:
+        self._api.create_stack(**self.request(body), **options)
+
+    def create(self, body: Json, **options: Any) -> dict[str, str]:
         """Returns the outputs."""
-        self._api.create_stack(**self.request(body))
+        self.begin_create(body, **options)
         self.expect("CREATE_COMPLETE")
         return self.outputs()
 
     def begin_update(self, body: Json, **options: Any) -> None:
         before = self.describe()
         self._api.update_stack(**self.request(body), **options)
+        self.await_change(before)
+
+    def begin_change_set(self, body: Json, **options: Any) -> None:
+        arn = self._api.create_change_set(**self.request(body), ChangeSetName="probe", **options)["Id"]
+
+        def ended() -> Json | None:
+            change_set = self._api.describe_change_set(ChangeSetName=arn)
+            return change_set if change_set["Status"] in ("CREATE_COMPLETE", "FAILED") else None
+
+        if (change_set := self.account.until("the change set", ended))["Status"] == "FAILED":
+            raise LiveError(f"The change set failed: {change_set.get('StatusReason')}")
+        before = self.describe()
+        self._api.execute_change_set(ChangeSetName=arn)
         self.await_change(before)
 
     def await_change(self, before: Json) -> None:

@@ -64,6 +64,12 @@ def sandbox(run: str) -> Json:
             "codedeploy",
             ManagedPolicyArns=[{"Fn::Sub": "arn:${AWS::Partition}:iam::aws:policy/AWSCodeDeployRoleForECS"}],
         ),
+        "TrafficRole": role(
+            "ecs",
+            ManagedPolicyArns=[
+                {"Fn::Sub": "arn:${AWS::Partition}:iam::aws:policy/AmazonECSInfrastructureRolePolicyForLoadBalancers"}
+            ],
+        ),
         "Bucket": resource("S3::Bucket"),
     }
     for zone in range(2):
@@ -79,7 +85,7 @@ def sandbox(run: str) -> Json:
     return template(
         resources,
         **{name: ref(name) for name in ("Vpc", "Subnet0", "Subnet1", "LoadBalancer", "Bucket")},
-        **{name: attribute(name) for name in ("TaskRole", "CodeDeployRole")},
+        **{name: attribute(name) for name in ("TaskRole", "CodeDeployRole", "TrafficRole")},
         SecurityGroup=attribute("SecurityGroup", "GroupId"),
     )
 
@@ -128,6 +134,21 @@ def listener(name: str, port: int, shared: dict[str, str]) -> Json:
             DefaultActions=[{"Type": "forward", "TargetGroupArn": ref("Blue")}],
         )
     }
+
+
+def with_weighted_rule(resources: Json) -> Json:
+    """A listener's resources as ECS's own blue/green wants them: one rule holds both groups, weighed 1 and 0."""
+    not_found = {"Type": "fixed-response", "FixedResponseConfig": {"StatusCode": "404"}}
+    properties = resources["Listener"]["Properties"] | {"DefaultActions": [not_found]}
+    groups = [{"TargetGroupArn": ref("Blue"), "Weight": 1}, {"TargetGroupArn": ref("Green"), "Weight": 0}]
+    rule = resource(
+        "ElasticLoadBalancingV2::ListenerRule",
+        ListenerArn=ref("Listener"),
+        Priority=1,
+        Conditions=[{"Field": "path-pattern", "Values": ["/*"]}],
+        Actions=[{"Type": "forward", "ForwardConfig": {"TargetGroups": groups}}],
+    )
+    return resources | {"Listener": resources["Listener"] | {"Properties": properties}, "Rule": rule}
 
 
 def quiet_alarm(name: str) -> Json:

@@ -58,7 +58,10 @@ pub fn blue_green() -> Value {
         json!({ "AlternateTargetGroupArn": GREEN, "ProductionListenerRule": "arn:rule", "RoleArn": ROLE });
     patched(
         &rolling(),
-        &json!({ "LoadBalancers": balancers, "DeploymentConfiguration": { "Strategy": "BLUE_GREEN", "BakeTimeInMinutes": 2 } }),
+        &json!({
+            "LoadBalancers": balancers,
+            "DeploymentConfiguration": { "Strategy": "BLUE_GREEN", "BakeTimeInMinutes": 2 },
+        }),
     )
 }
 
@@ -71,7 +74,10 @@ pub fn balancer(port: i64) -> Value {
 }
 
 pub fn spot(weight: i64) -> Value {
-    json!([{ "CapacityProvider": "FARGATE", "Base": 1, "Weight": 1 }, { "CapacityProvider": "FARGATE_SPOT", "Weight": weight }])
+    json!([
+        { "CapacityProvider": "FARGATE", "Base": 1, "Weight": 1 },
+        { "CapacityProvider": "FARGATE_SPOT", "Weight": weight },
+    ])
 }
 
 /// A patch for a deployment group that keeps blue for so many minutes.
@@ -98,10 +104,17 @@ impl World {
 
     /// Registers the next revision of `web`. A word in the image's name says how its tasks behave.
     pub fn register(&self, image: &str) -> String {
-        let logs = json!({ "logDriver": "awslogs", "options": { "awslogs-group": "/ecs/web", "awslogs-stream-prefix": "app" } });
+        let logs = json!({
+            "logDriver": "awslogs",
+            "options": { "awslogs-group": "/ecs/web", "awslogs-stream-prefix": "app" },
+        });
         let ports = json!([{ "containerPort": 80, "name": "http" }, { "containerPort": 8080, "name": "admin" }]);
         let container = json!({ "name": "app", "image": image, "portMappings": ports, "logConfiguration": logs });
-        let input = json!({ "family": "web", "containerDefinitions": [container], "volumes": [{ "name": "data", "configuredAtLaunch": true }] });
+        let input = json!({
+            "family": "web",
+            "containerDefinitions": [container],
+            "volumes": [{ "name": "data", "configuredAtLaunch": true }],
+        });
         self.call("RegisterTaskDefinition", input)["taskDefinition"]["taskDefinitionArn"].text().into()
     }
 
@@ -112,7 +125,10 @@ impl World {
             "deploymentGroupName": SERVICE,
             "serviceRoleArn": ROLE,
             "ecsServices": [{ "clusterName": CLUSTER, "serviceName": SERVICE }],
-            "autoRollbackConfiguration": { "enabled": true, "events": ["DEPLOYMENT_FAILURE", "DEPLOYMENT_STOP_ON_ALARM"] },
+            "autoRollbackConfiguration": {
+                "enabled": true,
+                "events": ["DEPLOYMENT_FAILURE", "DEPLOYMENT_STOP_ON_ALARM"],
+            },
             "loadBalancerInfo": { "targetGroupPairInfoList": [{
                 "targetGroups": [{ "name": "blue" }, { "name": "green" }],
                 "prodTrafficRoute": { "listenerArns": [LISTENER] },
@@ -144,7 +160,10 @@ impl World {
 
     /// A group named after another service, with a listener of its own.
     pub fn add_group_for(&self, service: &str, application: &str) {
-        let pair = json!({ "targetGroups": [{ "name": "blue" }, { "name": "green" }], "prodTrafficRoute": { "listenerArns": [format!("{LISTENER}-{service}")] } });
+        let pair = json!({
+            "targetGroups": [{ "name": "blue" }, { "name": "green" }],
+            "prodTrafficRoute": { "listenerArns": [format!("{LISTENER}-{service}")] },
+        });
         self.add_group(json!({
             "applicationName": application,
             "deploymentGroupName": service,
@@ -169,7 +188,8 @@ impl World {
     }
 
     pub fn describe(&self, cluster: &str, name: &str) -> Value {
-        self.call("DescribeServices", json!({ "cluster": cluster, "services": [name], "include": ["TAGS"] }))["services"][0].take()
+        let input = json!({ "cluster": cluster, "services": [name], "include": ["TAGS"] });
+        self.call("DescribeServices", input)["services"][0].clone()
     }
 
     pub fn service(&self) -> Value {
@@ -227,14 +247,26 @@ impl World {
         let balancer = &primary["loadBalancers"][0];
         let mut properties = json!({
             "TaskDefinition": task_definition,
-            "LoadBalancerInfo": { "ContainerName": balancer["containerName"], "ContainerPort": balancer["containerPort"] },
+            "LoadBalancerInfo": {
+                "ContainerName": balancer["containerName"],
+                "ContainerPort": balancer["containerPort"],
+            },
         });
-        let spelt = |item: &Value| json!({ "CapacityProvider": item["capacityProvider"], "Base": item["base"].int(), "Weight": item["weight"].int() });
+        let spelt = |item: &Value| {
+            json!({
+                "CapacityProvider": item["capacityProvider"],
+                "Base": item["base"].int(),
+                "Weight": item["weight"].int(),
+            })
+        };
         if !primary["capacityProviderStrategy"].is_blank() {
             properties["CapacityProviderStrategy"] =
                 primary["capacityProviderStrategy"].items().iter().map(spelt).collect();
         }
-        json!({ "version": "0.0", "Resources": [{ "TargetService": { "Type": "AWS::ECS::Service", "Properties": properties } }] })
+        json!({
+            "version": "0.0",
+            "Resources": [{ "TargetService": { "Type": "AWS::ECS::Service", "Properties": properties } }],
+        })
     }
 
     /// A pipeline ships a new revision, all the way. Returns its ARN.

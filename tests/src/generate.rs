@@ -18,8 +18,14 @@ pub fn service_connect() -> Value {
             "DiscoveryName": "web",
             "IngressPortOverride": 8081,
             "Timeout": { "IdleTimeoutSeconds": 30, "PerRequestTimeoutSeconds": 10 },
-            "Tls": { "IssuerCertificateAuthority": { "AwsPcaAuthorityArn": "arn:authority" }, "KmsKey": "key", "RoleArn": ROLE },
-            "ClientAliases": [{ "Port": 80, "DnsName": "web", "TestTrafficRules": { "Header": { "Name": "x-test", "Value": { "Exact": "007" } } } }],
+            "Tls": {
+                "IssuerCertificateAuthority": { "AwsPcaAuthorityArn": "arn:authority" },
+                "KmsKey": "key", "RoleArn": ROLE,
+            },
+            "ClientAliases": [{
+                "Port": 80, "DnsName": "web",
+                "TestTrafficRules": { "Header": { "Name": "x-test", "Value": { "Exact": "007" } } },
+            }],
         }],
         "LogConfiguration": {
             "LogDriver": "splunk",
@@ -33,9 +39,12 @@ pub fn service_connect() -> Value {
 
 pub fn volumes(size: i64) -> Value {
     json!([{ "Name": "data", "ManagedEBSVolume": {
-        "RoleArn": ROLE, "Encrypted": true, "KmsKeyId": "key", "VolumeType": "gp3", "SizeInGiB": size, "SnapshotId": "snap-1",
-        "VolumeInitializationRate": 100, "Iops": 3000, "Throughput": 125, "FilesystemType": "ext4",
-        "TagSpecifications": [{ "ResourceType": "volume", "PropagateTags": "SERVICE", "Tags": [{ "Key": "tier", "Value": "007" }] }],
+        "RoleArn": ROLE, "Encrypted": true, "KmsKeyId": "key", "VolumeType": "gp3", "SizeInGiB": size,
+        "SnapshotId": "snap-1", "VolumeInitializationRate": 100, "Iops": 3000, "Throughput": 125,
+        "FilesystemType": "ext4",
+        "TagSpecifications": [{
+            "ResourceType": "volume", "PropagateTags": "SERVICE", "Tags": [{ "Key": "tier", "Value": "007" }],
+        }],
     }}])
 }
 
@@ -45,9 +54,9 @@ pub fn gateway(port: i64) -> Value {
         "Filters": { "AccessTypes": ["PRIVATE", "PUBLIC"] },
         "DeregistrationDelay": { "TimeoutSeconds": 30 },
         "HealthCheck": {
-            "HealthCheckProtocol": "HTTP", "HealthCheckPort": port, "HealthCheckPath": "/up", "HealthCheckTimeoutSeconds": 5,
-            "HealthCheckIntervalSeconds": 10, "HealthyThresholdCount": 2, "UnhealthyThresholdCount": 3,
-            "Matcher": { "HttpCode": "200", "GrpcCode": "0" },
+            "HealthCheckProtocol": "HTTP", "HealthCheckPort": port, "HealthCheckPath": "/up",
+            "HealthCheckTimeoutSeconds": 5, "HealthCheckIntervalSeconds": 10, "HealthyThresholdCount": 2,
+            "UnhealthyThresholdCount": 3, "Matcher": { "HttpCode": "200", "GrpcCode": "0" },
         },
     }])
 }
@@ -87,7 +96,10 @@ fn choices(controller: &str) -> Vec<(&'static str, Vec<Value>)> {
             &breaker,
             &json!({ "ResetOnHealthyTask": false, "ThresholdConfiguration": { "Type": "COUNT", "Value": 7 } }),
         );
-        let hook = json!([{ "HookTargetArn": "arn:hook", "RoleArn": ROLE, "LifecycleStages": ["PRE_SCALE_UP", "POST_SCALE_UP"], "HookDetails": { "Mode": "007" } }]);
+        let hook = json!([{
+            "HookTargetArn": "arn:hook", "RoleArn": ROLE, "LifecycleStages": ["PRE_SCALE_UP", "POST_SCALE_UP"],
+            "HookDetails": { "Mode": "007" },
+        }]);
         let fast = json!({ "MetricConfigurations": [{ "MetricNames": ["CPUUtilization"], "ResolutionSeconds": 20 }] });
         all.extend([
             ("LoadBalancers", vec![Value::Null, balancer(80), balancer(8080)]),
@@ -114,6 +126,11 @@ fn choices(controller: &str) -> Vec<(&'static str, Vec<Value>)> {
     all
 }
 
+/// Sample values of a property under the ECS controller.
+pub fn values_of(path: &str) -> Option<Vec<Value>> {
+    choices("ECS").into_iter().find(|(known, _)| *known == path).map(|(_, values)| values)
+}
+
 fn set(properties: &mut Value, path: &str, value: Value) {
     properties.put(path, value);
     if path == "CapacityProviderStrategy" {
@@ -126,7 +143,8 @@ pub fn service(rng: &mut Rng, controller: &str) -> Value {
     let mut properties = match controller {
         "CODE_DEPLOY" => fixtures::code_deploy(),
         "EXTERNAL" => {
-            json!({ "Cluster": CLUSTER, "ServiceName": fixtures::SERVICE, "DeploymentController": { "Type": "EXTERNAL" } })
+            let controller = json!({ "Type": "EXTERNAL" });
+            json!({ "Cluster": CLUSTER, "ServiceName": fixtures::SERVICE, "DeploymentController": controller })
         }
         _ => fixtures::rolling(),
     };

@@ -8,8 +8,12 @@ use aws_smithy_runtime_api::client::orchestrator::{HttpRequest, HttpResponse};
 use aws_smithy_runtime_api::client::result::ConnectorError;
 use aws_smithy_types::body::SdkBody;
 use bytes::Bytes;
+use ecs_delta_handler::aws::{Api, AwsError, Transport};
 use ecs_delta_handler::clock::{Seconds, sleep};
+use ecs_delta_sim::Lag;
+use futures_util::future::BoxFuture;
 use http::Request;
+use serde_json::{Value, json};
 use std::sync::Arc;
 use tokio::sync::Notify;
 
@@ -31,9 +35,23 @@ pub enum Fault {
     CrashAfter,
     /// A read sees the world of this long ago.
     Stale(Seconds),
+    /// The same, with a service's tags from another moment than the rest of it.
+    Apart(Lag),
+    /// Nothing comes back, and the call takes effect this much later.
+    LandsLate(Seconds),
     Deny,
     /// As if the handler had a bug here.
     Panic,
+}
+
+impl Fault {
+    pub fn lag(self) -> Lag {
+        match self {
+            Self::Stale(seconds) => Lag::of(seconds),
+            Self::Apart(lag) => lag,
+            _ => Lag::default(),
+        }
+    }
 }
 
 /// A call on its way out. The custom form's PUT is the API `Answer`.
@@ -76,47 +94,82 @@ impl std::fmt::Debug for Link {
 
 impl HttpConnector for Link {
     fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
-        HttpConnectorFuture::new(self.clone().carry(request))
+        HttpConnectorFuture::new(self.clone().carry_request(request))
     }
 }
 
+impl Transport for Link {
+    fn send(&self, api: Api, input: &Value) -> BoxFuture<'static, Result<Value, AwsError>> {
+        let (link, mut input) = (self.clone(), input.clone());
+        // The SDK leaves these out too.
+        input.as_object_mut().unwrap().retain(|_, member| !member.is_null());
+        Box::pin(async move {
+            let (caller, body) = (link.request.clone(), input.to_string());
+            let land = move |world: &World, lag| match api {
+                Api::Invoke => {
+                    world.hand_over(input["Payload"].take());
+                    Ok(json!({}))
+                }
+                _ => world.sim.answer(&caller, &api.to_string(), input, lag),
+            };
+            match link.carry(&api.to_string(), body.as_bytes(), land).await {
+                Fate::Landed(Ok(reply)) => Ok(reply),
+                Fate::Landed(Err(error)) => Err(AwsError::answered(api, 400, &error.code, &error.message)),
+                Fate::Refused(status, code) => Err(AwsError::answered(api, status, code, "injected")),
+                Fate::Dropped => Err(AwsError::unanswered(api, &std::io::Error::other("connection reset"))),
+            }
+        })
+    }
+}
+
+enum Fate<T> {
+    Landed(T),
+    Refused(u16, &'static str),
+    Dropped,
+}
+
 impl Link {
-    async fn carry(self, request: HttpRequest) -> Result<HttpResponse, ConnectorError> {
+    async fn carry_request(self, request: HttpRequest) -> Result<HttpResponse, ConnectorError> {
         let request =
             request.try_into_http1x().unwrap().map(|body| Bytes::copy_from_slice(body.bytes().unwrap_or_default()));
-        sleep(LATENCY).await;
-        let api = api_of(&request);
-        self.world.state().actions.extend(permissions::action_of(&api).map(|action| (self.handler.into(), action)));
-        let fault = self.world.fault_for(&Outgoing {
-            api: &api,
-            body: request.body(),
-            request: &self.request,
-            invocation: self.invocation,
-        });
-        let refusal = |status, code: &str| {
-            let body = match request.headers().contains_key("x-amz-target") {
-                true => format!(r#"{{"__type":"{code}","message":"injected"}}"#),
-                false => format!(
-                    "<ErrorResponse><Error><Code>{code}</Code><Message>injected</Message></Error></ErrorResponse>"
-                ),
-            };
-            response(status, body)
+        let (api, body) = (api_of(&request), request.body().clone());
+        let is_json = request.headers().contains_key("x-amz-target") || api == "Invoke";
+        let reply = match self.carry(&api, &body, |world, lag| world.route(request, lag)).await {
+            Fate::Landed(reply) => reply,
+            Fate::Refused(status, code) if is_json => {
+                response(status, format!(r#"{{"__type":"{code}","message":"injected"}}"#))
+            }
+            Fate::Refused(status, code) => {
+                let error = format!("<Error><Code>{code}</Code><Message>injected</Message></Error>");
+                response(status, format!("<ErrorResponse>{error}</ErrorResponse>"))
+            }
+            Fate::Dropped => return Err(ConnectorError::io("connection reset".into())),
         };
-        let reply = match fault {
-            Fault::Throttle => refusal(400, "ThrottlingException"),
-            Fault::Deny => refusal(403, "AccessDeniedException"),
-            Fault::ServerError | Fault::CrashBefore => refusal(500, "ServerException"),
+        Ok(reply.map(SdkBody::from).try_into().unwrap())
+    }
+
+    async fn carry<T>(&self, api: &str, body: &[u8], land: impl FnOnce(&World, Lag) -> T + Send + 'static) -> Fate<T> {
+        sleep(LATENCY).await;
+        self.world.state().actions.extend(permissions::action_of(api).map(|action| (self.handler.into(), action)));
+        let fault = self.world.fault_for(&Outgoing { api, body, request: &self.request, invocation: self.invocation });
+        let fate = match fault {
+            Fault::Throttle => Fate::Refused(400, "ThrottlingException"),
+            Fault::Deny => Fate::Refused(403, "AccessDeniedException"),
+            Fault::ServerError | Fault::CrashBefore => Fate::Refused(500, "ServerException"),
             Fault::Panic => panic!("injected"),
-            Fault::Stale(lag) => self.world.route(request, lag),
-            _ => self.world.route(request, 0.0),
+            Fault::LandsLate(delay) => {
+                self.world.later(delay, move |world| drop(land(world, Lag::default())));
+                return std::future::pending().await;
+            }
+            _ => Fate::Landed(land(&self.world, fault.lag())),
         };
         match fault {
-            Fault::LoseReply => return Err(ConnectorError::io("connection reset".into())),
+            Fault::LoseReply => return Fate::Dropped,
             Fault::CrashBefore | Fault::CrashAfter => self.crashed.notify_one(),
             Fault::Hang => {}
             _ => {
                 sleep(LATENCY).await;
-                return Ok(reply.map(SdkBody::from).try_into().unwrap());
+                return fate;
             }
         }
         std::future::pending().await

@@ -44,5 +44,6 @@ pub fn allows(handler: &str, action: &str) -> bool {
     static TEMPLATE: LazyLock<BTreeSet<String>> = LazyLock::new(of_template);
     // Logs are delivered under a role of their own, which the schema does not describe.
     let in_schema = SCHEMA["handlers"][handler]["permissions"].items().iter().any(|granted| granted == action);
-    TEMPLATE.contains(action) && (handler == CUSTOM || action.starts_with("logs:") || in_schema)
+    let delivers_logs = action.starts_with("logs:") && !action.starts_with("logs:Describe");
+    TEMPLATE.contains(action) && (handler == CUSTOM || delivers_logs || in_schema)
 }

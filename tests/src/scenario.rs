@@ -60,11 +60,12 @@ impl Scenario {
         if code_deploy {
             world.add_group(json!({}));
         }
-        let started = || {
-            match code_deploy {
+        let started = || match code_deploy {
             true => world.deployments().len(),
-            false => world.call("ListServiceDeployments", json!({ "cluster": "shop", "service": "web" }))["serviceDeployments"].items().len(),
-        }
+            false => {
+                let input = json!({ "cluster": "shop", "service": "web" });
+                world.call("ListServiceDeployments", input)["serviceDeployments"].items().len()
+            }
         };
         for step in &self.steps {
             if let Some(count) = step.autoscaled {

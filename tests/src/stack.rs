@@ -8,6 +8,7 @@ use ecs_delta_handler::clock::{Seconds, sleep};
 use ecs_delta_handler::json::JsonExt;
 use ecs_delta_sim::Call;
 use serde_json::{Value, json};
+use tokio::task::JoinHandle;
 
 pub const URL_SIGNATURE: &str = "presigned-signature-5f1e2d3c4b";
 pub const LOG_GROUP: &str = "ecs-delta-registry";
@@ -19,6 +20,16 @@ pub enum Form {
 }
 
 pub const FORMS: [Form; 2] = [Form::Custom, Form::Registry];
+
+/// What `LastOperations` holds while an operation runs. No source says.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Listing {
+    #[default]
+    Current,
+    /// Only operations that have ended.
+    Trailing,
+    Absent,
+}
 
 #[derive(Clone)]
 pub struct Stack {
@@ -38,6 +49,15 @@ pub struct Stack {
     pub duplicate_after: Option<Seconds>,
     /// Whether to ask for log delivery.
     pub logging: bool,
+    /// Whether an answer lists its calls. Among hundreds of stacks, sorting them out takes quadratic time.
+    pub lists_calls: bool,
+    /// How long a stack operation runs before it reaches this resource.
+    pub lead: Seconds,
+    pub listing: Listing,
+    /// Cancels the next Create after this long.
+    pub cancel_create_after: Option<Seconds>,
+    /// `LastOperations` as it will be, and as it was, when the stack is at rest.
+    operations: [Vec<(&'static str, String)>; 2],
     /// The properties and tags from before the latest update.
     before: (Value, Value),
     /// When the latest update began. Unverified: a rollback does not move it.
@@ -181,15 +201,22 @@ impl Stack {
             typed: false,
             duplicate_after: None,
             logging: false,
+            lists_calls: true,
+            lead: 0.0,
+            listing: Listing::default(),
+            cancel_create_after: None,
+            operations: Default::default(),
             before: Default::default(),
             updated: None,
         }
     }
 
     pub async fn create(&mut self, properties: Value) -> Answer {
-        self.set_status("CREATE_IN_PROGRESS");
+        self.begin_operation("CREATE_STACK", "CREATE_IN_PROGRESS");
         self.properties = properties;
-        let answer = self.send(self.event("Create", &Value::Null, false), None).await;
+        self.lead_in().await;
+        let cancel_after = self.cancel_create_after.take();
+        let answer = self.send(self.event("Create", &Value::Null, false), cancel_after).await;
         self.physical_id = answer.physical_id.clone();
         answer
     }
@@ -201,8 +228,9 @@ impl Stack {
 
     /// An update that is cancelled after a while, unless it has ended by then.
     pub async fn update_until(&mut self, patch: Value, cancel_after: Option<Seconds>) -> Answer {
-        let event = self.begin_update(&patch);
-        let answer = self.send(event, cancel_after).await;
+        self.move_to(&patch);
+        self.lead_in().await;
+        let answer = self.send(self.event("Update", &self.before.0, false), cancel_after).await;
         if answer.code == "NotUpdatable" {
             let created = self.send(self.event("Create", &Value::Null, false), None).await;
             if !created.succeeded() && !created.physical_id.is_empty() {
@@ -215,23 +243,56 @@ impl Stack {
 
     /// Moves the stack to the new properties, and returns the request that says so.
     pub fn begin_update(&mut self, patch: &Value) -> Value {
+        self.move_to(patch);
+        self.event("Update", &self.before.0, false)
+    }
+
+    fn move_to(&mut self, patch: &Value) {
         self.before = (self.properties.clone(), self.tags.clone());
         self.properties = patched(&self.properties, patch);
         self.tags = self.next_tags.take().unwrap_or_else(|| self.tags.clone());
         self.updated = Some(self.date());
-        self.set_status("UPDATE_IN_PROGRESS");
-        self.event("Update", &self.before.0, false)
+        self.begin_operation("UPDATE_STACK", "UPDATE_IN_PROGRESS");
     }
 
-    /// Undoes the latest update. Calling it again is `continue-update-rollback`.
+    /// A rollback is listed ahead of the operation that it undoes (CloudFormation guide, events by operation).
+    pub fn begin_operation(&mut self, kind: &'static str, status: &str) {
+        let id = {
+            let mut state = self.world.state();
+            state.stack_operations += 1;
+            format!("00000000-0000-4000-8000-{:012}", state.stack_operations)
+        };
+        let [latest, _] = std::mem::take(&mut self.operations);
+        let undone = latest.last().filter(|_| kind.ends_with("ROLLBACK")).cloned();
+        self.operations = [[(kind, id)].into_iter().chain(undone).collect(), latest];
+        self.set_status(status);
+    }
+
+    async fn lead_in(&self) {
+        if self.lead > 0.0 {
+            sleep(self.lead).await;
+        }
+    }
+
+    /// Undoes the latest update. What may follow is `continue-update-rollback`.
     pub async fn roll_back(&mut self) -> Answer {
+        self.begin_rollback();
+        self.send_rollback().await
+    }
+
+    pub fn begin_rollback(&mut self) {
         let undone = (self.properties.clone(), self.tags.clone());
         (self.properties, self.tags) = std::mem::replace(&mut self.before, undone);
-        self.continue_rollback().await
+        self.begin_operation("ROLLBACK", "UPDATE_ROLLBACK_IN_PROGRESS");
     }
 
     pub async fn continue_rollback(&mut self) -> Answer {
-        self.set_status("UPDATE_ROLLBACK_IN_PROGRESS");
+        self.begin_operation("CONTINUE_ROLLBACK", "UPDATE_ROLLBACK_IN_PROGRESS");
+        self.send_rollback().await
+    }
+
+    async fn send_rollback(&mut self) -> Answer {
+        self.lead_in().await;
         let answer = self.send(self.event("Update", &self.before.0, true), None).await;
         self.set_status(if answer.succeeded() { "UPDATE_ROLLBACK_COMPLETE" } else { "UPDATE_ROLLBACK_FAILED" });
         self.keep_id(answer)
@@ -239,7 +300,7 @@ impl Stack {
 
     /// Also what follows a failed Create. The registry form gets none without an identifier.
     pub async fn delete(&mut self) -> Answer {
-        self.set_status("DELETE_IN_PROGRESS");
+        self.begin_operation("DELETE_STACK", "DELETE_IN_PROGRESS");
         self.delete_id(&self.physical_id.clone()).await
     }
 
@@ -269,9 +330,14 @@ impl Stack {
     }
 
     pub fn set_status(&self, status: &str) {
-        self.world.control(
-            json!({ "Stack": { "id": self.id, "status": status, "tags": self.tags, "updated": self.updated } }),
-        );
+        let operations = match self.listing {
+            Listing::Absent => None,
+            Listing::Trailing if status.ends_with("_IN_PROGRESS") => Some(&self.operations[1]),
+            _ => Some(&self.operations[0]),
+        };
+        self.world.control(json!({ "Stack": {
+            "id": self.id, "status": status, "tags": self.tags, "updated": self.updated, "operations": operations,
+        }}));
     }
 
     fn date(&self) -> String {
@@ -295,10 +361,11 @@ impl Stack {
         if self.form == Form::Custom {
             let date = self.date().replace(['-', ':'], "");
             let token = crate::bootstrap::FUNCTION_ARN;
+            let query = format!("X-Amz-Date={date}&X-Amz-Signature={URL_SIGNATURE}");
             let mut event = json!({
                 "RequestType": action,
                 "ServiceToken": token,
-                "ResponseURL": format!("{}/answers/{request}?X-Amz-Date={date}&X-Amz-Signature={URL_SIGNATURE}", self.world.endpoint),
+                "ResponseURL": format!("{}/answers/{request}?{query}", self.world.endpoint),
                 "StackId": self.id,
                 "RequestId": request,
                 "ResourceType": "Custom::EcsService",
@@ -310,7 +377,9 @@ impl Stack {
             event.as_object_mut().unwrap().retain(|_, value| !value.is_null() && value != "");
             return event;
         }
-        let credentials = |key: &str| json!({ "accessKeyId": key, "secretAccessKey": SECRET_KEY, "sessionToken": "session-token-0123456789" });
+        let session = "session-token-0123456789";
+        let credentials =
+            |key: &str| json!({ "accessKeyId": key, "secretAccessKey": SECRET_KEY, "sessionToken": session });
         json!({
             "action": action.to_uppercase(),
             "awsAccountId": ecs_delta_sim::ACCOUNT,
@@ -364,7 +433,7 @@ impl Stack {
             let twin = async {
                 if let Some(delay) = duplicate_after {
                     sleep(delay).await;
-                    world.start_invocation(event.clone());
+                    tokio::spawn(keep_verdict(world.clone(), request.clone(), world.start_invocation(event.clone())));
                 }
                 std::future::pending().await
             };
@@ -377,9 +446,22 @@ impl Stack {
         }
         answer.ended = world.now();
         world.check_permissions();
-        answer.calls = world.sim.calls_since(first_call);
-        answer.calls.retain(|call| call.caller == request || call.caller == "handler");
+        if self.lists_calls {
+            answer.calls = world.sim.calls_since(first_call);
+            answer.calls.retain(|call| call.caller == request || call.caller == "handler");
+        }
         answer
+    }
+}
+
+/// Nobody calls a second delivery back, but what it says has to be true too.
+async fn keep_verdict(world: World, request: String, invocation: JoinHandle<Result<Value, String>>) {
+    let Ok(Ok(reply)) = invocation.await else { return };
+    if reply["status"] != "IN_PROGRESS" {
+        let id = &reply["resourceModel"]["ServiceArn"];
+        let verdict = json!({ "Status": reply["status"], "Reason": reply["message"], "PhysicalResourceId": id });
+        let now = world.now();
+        world.state().answers.entry(request).or_default().push((now, verdict));
     }
 }
 

@@ -10,10 +10,10 @@ use aws_credential_types::Credentials;
 use aws_credential_types::provider::SharedCredentialsProvider;
 use aws_smithy_runtime_api::client::http::{SharedHttpConnector, http_client_fn};
 use bytes::Bytes;
-use ecs_delta_handler::aws;
+use ecs_delta_handler::aws::{self, Transport};
 use ecs_delta_handler::clock::{Clock, Seconds, duration, sleep};
 use ecs_delta_handler::protocol::{self, Invocation};
-use ecs_delta_sim::Sim;
+use ecs_delta_sim::{Lag, Sim};
 use http::{Request, Response};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -48,7 +48,7 @@ pub struct Inner {
 
 #[derive(Default)]
 pub struct State {
-    /// Every PUT, by request id.
+    /// Every PUT, and the verdict of every second delivery to the registry form, by request id.
     pub answers: BTreeMap<String, Vec<(Seconds, Value)>>,
     /// Every event that the handler sent to itself.
     pub hand_overs: Vec<Value>,
@@ -59,10 +59,15 @@ pub struct State {
     /// The longest that one registry call took.
     pub longest_call: Seconds,
     pub lambda_timeout: Seconds,
+    /// How far Lambda's clock is ahead of the other services'.
+    pub skew: Seconds,
+    /// Hands the handler's calls to the simulator as JSON, without the SDK and the wire.
+    pub bypasses_sdk: bool,
     pub invocations: usize,
     /// How long they have run, in all.
     pub billed: Seconds,
     pub(crate) requests: usize,
+    pub(crate) stack_operations: usize,
     running: usize,
 }
 
@@ -108,7 +113,7 @@ impl World {
         server::serve(listener, tls, move |request| {
             let outgoing = Outgoing { api: &api_of(&request), body: request.body(), request: "", invocation: 0 };
             let failing = served.fault_for(&outgoing) == Fault::ServerError;
-            std::future::ready(if failing { response(500, "") } else { served.route(request, 0.0) })
+            std::future::ready(if failing { response(500, "") } else { served.route(request, Lag::default()) })
         });
         world
     }
@@ -152,7 +157,7 @@ impl World {
         self.faults.lock().unwrap().as_mut().map_or(Fault::None, |hook| hook(self, call))
     }
 
-    pub(crate) fn route(&self, request: Request<Bytes>, lag: Seconds) -> Response<Bytes> {
+    pub(crate) fn route(&self, request: Request<Bytes>, lag: Lag) -> Response<Bytes> {
         let body = || serde_json::from_slice::<Value>(request.body()).expect("the handler sends JSON");
         match api_of(&request).as_str() {
             "Answer" => {
@@ -165,14 +170,17 @@ impl World {
             }
             "Invoke" => {
                 assert_eq!(request.headers()["x-amz-invocation-type"], "Event");
-                let event = body();
-                self.state().hand_overs.push(event.clone());
-                if event["EcsDeltaHandOver"]["count"].as_u64().unwrap() < RECURSION_LIMIT as u64 {
-                    self.deliver(event, 0.0);
-                }
+                self.hand_over(body());
                 response(202, "")
             }
-            _ => self.sim.handle_stale(request, lag),
+            _ => self.sim.handle_lagging(request, lag),
+        }
+    }
+
+    pub(crate) fn hand_over(&self, event: Value) {
+        self.state().hand_overs.push(event.clone());
+        if event["EcsDeltaHandOver"]["count"].as_u64().unwrap() < RECURSION_LIMIT as u64 {
+            self.deliver(event, 0.0);
         }
     }
 
@@ -210,10 +218,10 @@ impl World {
     }
 
     pub async fn invoke_text(&self, request: &str, event: String) -> Result<Value, String> {
-        let (number, timeout) = {
+        let (number, timeout, skew) = {
             let mut state = self.state();
             state.invocations += 1;
-            (state.invocations, state.lambda_timeout)
+            (state.invocations, state.lambda_timeout, state.skew)
         };
         if let Some(process) = self.process.get() {
             return process.invoke(event).await;
@@ -224,20 +232,23 @@ impl World {
         let link =
             Link { world: self.clone(), handler, request: request.into(), invocation: number, crashed: Arc::default() };
         let crashed = link.crashed.clone();
+        let transport = self.state().bypasses_sdk.then(|| Arc::new(link.clone()) as Arc<dyn Transport>);
         let http = SharedHttpConnector::new(link);
         let invocation = Invocation {
             config: config(&http, request),
             http,
-            clock: self.clock,
+            clock: Clock::starting_at(self.now() + skew),
             function_arn: FUNCTION_ARN.into(),
-            deadline: self.now() + timeout,
+            deadline: self.now() + skew + timeout,
         };
         let event = RawValue::from_string(event).map_err(|error| error.to_string())?;
         let began = self.now();
         let result = tokio::select! {
             biased;
             () = crashed.notified() => Err("the invocation crashed".into()),
-            result = Box::pin(protocol::handle(&invocation, &event)) => result.map_err(|error| error.to_string()),
+            result = Box::pin(protocol::handle_through(&invocation, &event, transport)) => {
+                result.map_err(|error| error.to_string())
+            }
             () = sleep(timeout) => Err("the invocation timed out".into()),
         };
         self.state().billed += self.now() - began;

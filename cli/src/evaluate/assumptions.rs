@@ -17,6 +17,11 @@ pub enum Assumed {
     Macro,
     Broken,
     Unused,
+    StoreUnread,
+    Unread,
+    SameAddress,
+    SameFile,
+    Inherited,
 }
 
 impl Assumed {
@@ -34,6 +39,14 @@ impl Assumed {
             Self::Macro => "These transforms are not run, so what they add or change is not seen",
             Self::Broken => "These expressions cannot be worked out",
             Self::Unused => "These parameters of the file are in neither template, and are ignored",
+            Self::StoreUnread => "These could not be read with ssm:GetParameter, so they count as changed",
+            Self::Unread => "These may hold services and could not be read, but their inputs are unchanged",
+            Self::SameAddress => "These nested stacks keep their template's address, and are taken to keep its content",
+            Self::Inherited => "These are not in the old parameter file, and are taken to have had their new values",
+            Self::SameFile => {
+                "Both templates nest these files, so an edit to them is not seen (check the old ones out in a folder \
+                 of their own)"
+            }
         }
     }
 }
@@ -49,7 +62,8 @@ impl Assumptions {
     pub fn sentences(&self) -> Vec<String> {
         const NAMED: usize = 8;
         let sentence = |(kind, subjects): (&Assumed, &BTreeSet<String>)| {
-            let named: Vec<&str> = subjects.iter().take(NAMED).map(String::as_str).collect();
+            let most = if *kind == Assumed::Unused { subjects.len() } else { NAMED };
+            let named: Vec<&str> = subjects.iter().take(most).map(String::as_str).collect();
             let more = subjects.len() - named.len();
             let more = if more > 0 { format!(" and {more} more") } else { String::new() };
             format!("{}: {}{more}.", kind.lead(), named.join(", "))

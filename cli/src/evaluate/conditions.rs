@@ -2,17 +2,27 @@
 
 use super::symbols::{Symbol, is_unknown};
 use super::{Assumed, Scope};
+use crate::template::nested::stacks_around;
 use crate::template::scalar_text;
 use ecs_delta_handler::json::JsonExt;
 use serde_json::{Value, json};
 
 impl Scope<'_> {
-    /// Whether a resource is in the stack.
+    /// Whether a resource is in its stack, and that stack in its own.
     pub fn presence(&self, id: &str) -> Value {
-        match self.resource(id) {
+        let own = match self.resource(id) {
             Value::Null => false.into(),
             resource if resource["Condition"].is_null() => true.into(),
-            resource => self.verdict(&resource["Condition"]),
+            resource => self.beside(id, || self.verdict(&resource["Condition"])),
+        };
+        let Some(stack) = stacks_around(id).next().filter(|stack| own != false && self.template_of(stack).is_some())
+        else {
+            return own;
+        };
+        match self.presence(stack) {
+            outer if outer == true => own,
+            outer if outer == false || own == true => outer,
+            outer => self.unknown("Fn::And", &json!([outer, own])),
         }
     }
 
@@ -63,26 +73,26 @@ impl Scope<'_> {
     }
 
     fn decide(&self, name: &str) -> Value {
-        if let Some(verdict) = self.decided.borrow().get(name) {
+        if let Some(verdict) = self.here().decided.borrow().get(name) {
             return if verdict.is_null() {
                 self.broken(format!("the condition {name} depends on itself"))
             } else {
                 verdict.clone()
             };
         }
-        let definition = &self.conditions[name];
-        if definition.is_null() && !self.has_macros {
+        let definition = &self.here().conditions[name];
+        if definition.is_null() && !self.here().has_macros {
             return self.broken(format!("there is no condition {name}"));
         }
-        self.decided.borrow_mut().insert(name.into(), Value::Null);
+        self.here().decided.borrow_mut().insert(name.into(), Value::Null);
         let was_deciding = self.deciding.replace(true);
         let mut verdict = self.test(definition);
         self.deciding.set(was_deciding);
         if !verdict.is_boolean() {
-            self.context.assumptions.note(Assumed::Condition, name);
+            self.context.assumptions.note(Assumed::Condition, &self.qualified(name));
             verdict = self.context.symbols.token(format!("condition {verdict}"), || Symbol::labelled(name)).into();
         }
-        self.decided.borrow_mut().insert(name.into(), verdict.clone());
+        self.here().decided.borrow_mut().insert(name.into(), verdict.clone());
         verdict
     }
 

@@ -126,7 +126,7 @@ impl Scope<'_> {
         let keys = keys.map(|key| self.evaluate(key));
         let names: Vec<&str> = keys.iter().map(Value::as_str).collect::<Option<_>>()?;
         let default = options.first().and_then(|options| options.get("DefaultValue"));
-        let found = pick(&self.template.value["Mappings"], &names);
+        let found = pick(&self.here().template.value["Mappings"], &names);
         if keys.iter().any(is_unknown) {
             // The values that it may come to are part of what it is, so editing one is a change.
             let shown = self.unknown("Fn::FindInMap", &json!(keys));
@@ -136,7 +136,7 @@ impl Scope<'_> {
         }
         Some(match (found, default) {
             (Value::Null, Some(default)) => self.evaluate(default),
-            (Value::Null, None) if self.has_macros => self.unknown("Fn::FindInMap", &json!(keys)),
+            (Value::Null, None) if self.here().has_macros => self.unknown("Fn::FindInMap", &json!(keys)),
             (Value::Null, None) => self.broken(format!("Fn::FindInMap finds nothing at {}", names.join("/"))),
             (found, _) => self.evaluate(&found),
         })

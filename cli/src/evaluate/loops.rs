@@ -23,7 +23,7 @@ fn fill(text: &str, bindings: &[Binding]) -> String {
 impl Scope<'_> {
     /// The bindings of each pass of the loop `key`, inside the loops that gave `outer`.
     pub fn passes(&self, key: &str, definition: &Value, outer: &[Binding]) -> Result<Vec<Vec<Binding>>> {
-        let file = &self.template.source.name;
+        let file = &self.here().template.source.name;
         let [Value::String(identifier), collection, Value::Object(_)] = definition.items() else {
             bail!("{file}: {key} takes a list of an identifier, a collection and a mapping");
         };
@@ -89,7 +89,7 @@ impl Scope<'_> {
                 }
             } else if expanded.insert(self.fill_within_limits(key, outer), self.expand(member, outer)?).is_some() {
                 self.check_limits()?;
-                bail!("{}: a loop makes {} twice", self.template.source.name, fill(key, outer));
+                bail!("{}: a loop makes {} twice", self.here().template.source.name, fill(key, outer));
             }
         }
         Ok(())

@@ -6,8 +6,10 @@ mod assumptions;
 mod conditions;
 mod functions;
 pub mod loops;
+mod parameters;
 mod references;
 pub mod replacement;
+mod stacks;
 pub mod symbols;
 
 use crate::template::parameters::Parameters;
@@ -17,7 +19,7 @@ use anyhow::{Result, bail};
 pub use assumptions::{Assumed, Assumptions};
 use replacement::Replacements;
 use serde_json::{Map, Value};
-use std::borrow::Cow;
+use stacks::Frame;
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use symbols::{Symbol, Symbols};
@@ -34,27 +36,51 @@ pub struct Context {
     pub exports: BTreeMap<String, String>,
     /// What Parameter Store held at the last deployment, by key.
     pub stored: BTreeMap<String, String>,
-    /// The parameters that either template marks NoEcho.
+    /// What it holds now, for the keys that could be read. None where the account is not asked.
+    pub stored_now: Option<BTreeMap<String, String>>,
+    /// The parameters that any template marks NoEcho.
     pub secrets: BTreeSet<String>,
     pub symbols: Symbols,
     pub assumptions: Assumptions,
 }
 
+impl Context {
+    /// Knows which parameters of these templates are secret.
+    pub fn of(templates: &[&Template]) -> Self {
+        let family = templates.iter().flat_map(|template| template.family());
+        let definitions = family.flat_map(|template| template.value["Parameters"].as_object()).flatten();
+        let secrets =
+            definitions.filter(|(_, it)| scalar_text(&it["NoEcho"]).is_some_and(|it| it.eq_ignore_ascii_case("true")));
+        Self { secrets: secrets.map(|(name, _)| name.clone()).collect(), ..Self::default() }
+    }
+
+    /// Takes the partition, Region and account from any ARN in that account.
+    pub fn locate(&mut self, arn: &str) {
+        if let ["arn", partition, _, region, account, ..] = arn.split(':').collect::<Vec<_>>()[..] {
+            let known = [("AWS::Partition", partition), ("AWS::Region", region), ("AWS::AccountId", account)];
+            self.pseudo.extend(known.map(|(name, value)| (name.into(), value.into())));
+        }
+    }
+}
+
 /// Parameter values. None stands for a deployed value that CloudFormation hides.
 pub type Arguments = BTreeMap<String, Option<String>>;
 
-/// One template with its parameter values.
+/// One template with its parameter values, and its nested stacks.
 pub struct Scope<'a> {
     pub template: &'a Template,
     pub context: &'a Context,
     arguments: &'a Arguments,
-    /// These two have their loops expanded.
-    resources: Cow<'a, Value>,
-    conditions: Cow<'a, Value>,
-    decided: RefCell<HashMap<String, Value>>,
+    /// The root comes first.
+    frames: Vec<Frame<'a>>,
+    frame_of: HashMap<String, usize>,
+    /// The frame in which names are looked up.
+    current: Cell<usize>,
+    /// Why a nested stack has no frame.
+    unread: BTreeMap<String, String>,
     /// Set on the new side of a comparison.
     replacements: Option<Replacements>,
-    has_macros: bool,
+    is_new: bool,
     /// Conditions see the real value of a secret, since only their verdict is shown.
     deciding: Cell<bool>,
     depth: Cell<usize>,
@@ -64,44 +90,36 @@ pub struct Scope<'a> {
 
 impl<'a> Scope<'a> {
     pub fn new(template: &'a Template, arguments: &'a Arguments, context: &'a Context) -> Result<Self> {
+        Self::succeeding(None, template, arguments, context)
+    }
+
+    /// The new side of an edit, if there is an old one.
+    pub fn succeeding(
+        old: Option<&Self>,
+        template: &'a Template,
+        arguments: &'a Arguments,
+        context: &'a Context,
+    ) -> Result<Self> {
+        let (frames, frame_of, current, unread, replacements) = Default::default();
+        let (deciding, depth, work, exceeded) = Default::default();
+        let is_new = old.is_some();
         let mut scope = Self {
             template,
             context,
             arguments,
-            resources: Cow::Borrowed(&template.value["Resources"]),
-            conditions: Cow::Borrowed(&template.value["Conditions"]),
-            decided: RefCell::default(),
-            replacements: None,
-            has_macros: template.has_macros(),
-            deciding: Cell::new(false),
-            depth: Cell::new(0),
-            work: Cell::default(),
-            exceeded: RefCell::default(),
+            frames,
+            frame_of,
+            current,
+            unread,
+            replacements,
+            is_new,
+            deciding,
+            depth,
+            work,
+            exceeded,
         };
-        if template.source.text.contains(loops::PREFIX) {
-            scope.conditions = Cow::Owned(scope.expand(&scope.conditions, &[])?);
-            scope.resources = Cow::Owned(scope.expand(&scope.resources, &[])?);
-        }
-        let is_harmless = |name: &str| name == "AWS::LanguageExtensions" || name.starts_with("AWS::Serverless");
-        for name in one_or_many(&template.value["Transform"]) {
-            let name = name.as_str().or(name["Name"].as_str()).unwrap_or("Transform");
-            if !is_harmless(name) {
-                context.assumptions.note(Assumed::Macro, name);
-            }
-        }
-        for (id, _) in scope.resources().filter(|(id, _)| id.starts_with("Fn::")) {
-            context.assumptions.note(Assumed::Macro, id);
-        }
+        scope.open(String::new(), template, true, old)?;
         Ok(scope)
-    }
-
-    pub fn resources(&self) -> impl Iterator<Item = (&String, &Value)> {
-        self.resources.as_object().into_iter().flatten()
-    }
-
-    /// Null if the template has none of that name.
-    pub fn resource(&self, id: &str) -> &Value {
-        &self.resources[id]
     }
 
     /// Evaluation goes on past a limit with nulls, so its results count only if this passes.

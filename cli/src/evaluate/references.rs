@@ -1,8 +1,8 @@
-//! What `Ref` and `Fn::GetAtt` give for parameters, pseudo parameters and resources.
+//! What `Ref` and `Fn::GetAtt` give for pseudo parameters and resources.
 
-use super::symbols::{MASK, Symbol};
+use super::symbols::Symbol;
 use super::{Assumed, Scope};
-use crate::template::{has_secure_reference, is_service, one_or_many, scalar_text};
+use crate::template::{has_secure_reference, is_service};
 use ecs_delta_handler::arn::name_of;
 use ecs_delta_handler::json::JsonExt;
 use serde_json::Value;
@@ -23,7 +23,7 @@ const SAME_AS_REF: [(&str, &str); 8] = [
 
 impl Scope<'_> {
     pub(super) fn reference(&self, name: &str) -> Value {
-        match &self.template.value["Parameters"][name] {
+        match &self.here().template.value["Parameters"][name] {
             _ if name == "AWS::NoValue" => Value::Null,
             _ if name.starts_with("AWS::") => self.pseudo(name).into(),
             Value::Null => self.attribute(name, None),
@@ -32,7 +32,12 @@ impl Scope<'_> {
     }
 
     fn pseudo(&self, name: &str) -> String {
-        let known = &self.context.pseudo;
+        let (known, stack) = (&self.context.pseudo, &self.here().id);
+        if !stack.is_empty() && matches!(name, "AWS::StackId" | "AWS::StackName") {
+            let id = self.context.physical_ids.get(stack).map(String::as_str);
+            let value = if name == "AWS::StackId" { id } else { id.and_then(|id| id.split('/').nth(1)) };
+            return value.map_or_else(|| self.context.symbols.named(&self.qualified(name)), String::from);
+        }
         let derived =
             known.get("AWS::Region").and_then(|region| partition_of(region)).and_then(|(partition, suffix)| {
                 [("AWS::Partition", partition), ("AWS::URLSuffix", suffix)].into_iter().find(|(of, _)| *of == name)
@@ -48,66 +53,53 @@ impl Scope<'_> {
         format!("arn:{partition}:ecs:{region}:{account}")
     }
 
-    fn parameter(&self, name: &str, definition: &Value) -> Value {
-        let context = self.context;
-        let value = self.arguments.get(name).cloned().unwrap_or_else(|| {
-            let parts: Option<Vec<_>> = one_or_many(&definition["Default"]).iter().map(scalar_text).collect();
-            let default = parts.filter(|_| definition.get("Default").is_some()).map(|parts| parts.join(","));
-            context.assumptions.note(if default.is_some() { Assumed::Default } else { Assumed::NoValue }, name);
-            default
-        });
-        if context.secrets.contains(name) && !(self.deciding.get() && value.is_some()) {
-            let masked = || Symbol { secret: true, ..Symbol::labelled(MASK) };
-            return context.symbols.token(format!("secret {name} {value:?}"), masked).into();
-        }
-        let Some(mut value) = value else { return context.symbols.named(name).into() };
-        let kind = definition["Type"].text();
-        if kind.starts_with("AWS::SSM::Parameter::Value") {
-            context
-                .assumptions
-                .note(Assumed::Store, &if self.deciding.get() { name.into() } else { format!("ssm:{value}") });
-            let Some(stored) = context.stored.get(&value) else {
-                return context.symbols.named(&format!("ssm:{value}")).into();
-            };
-            value = stored.clone();
-        }
-        self.spend(value.len());
-        if kind.contains("List") { value.split(',').map(str::trim).collect() } else { value.into() }
-    }
-
     /// An attribute of a resource, or without one its `Ref`.
     pub fn attribute(&self, id: &str, attribute: Option<&str>) -> Value {
         let resource = self.resource(id);
-        if resource.is_null() && !self.has_macros {
-            return self.broken(format!("there is no parameter or resource {id}"));
+        if resource.is_null() && !self.here().has_macros {
+            return self.broken(format!("there is no parameter or resource {}", self.qualified(id)));
+        }
+        if let Some(output) = attribute.and_then(|name| self.output(id, name.strip_prefix("Outputs.")?)) {
+            return output;
         }
         let kind = resource["Type"].text();
         let attribute = attribute
             .filter(|name| !(SAME_AS_REF.contains(&(kind, name)) || is_service(resource) && *name == "ServiceArn"));
+        if kind == "AWS::SSM::Parameter" && attribute == Some("Value") {
+            return self.nested(|| self.evaluate_beside(id, &resource["Properties"]["Value"]));
+        }
         if kind == CLUSTER && attribute == Some("Arn") {
             return format!("{}:cluster/{}", self.arn_prefix(), self.attribute(id, None).text()).into();
         }
         if kind == CLUSTER
             && attribute.is_none()
-            && let name @ Value::String(_) = self.evaluate(&resource["Properties"]["ClusterName"])
+            && let name @ Value::String(_) = self.evaluate_beside(id, &resource["Properties"]["ClusterName"])
             && !super::symbols::is_unknown(&name)
         {
             return name;
         }
 
-        let (id, cause) = self.replacements.as_ref().map_or((id.into(), None), |known| known.identity(id));
+        let id = self.qualified(id);
+        let (id, cause) = self.replacements.as_ref().map_or((id.clone(), None), |known| known.identity(&id));
         let physical = self.context.physical_ids.get(&id).filter(|_| cause.is_none());
         let symbols = &self.context.symbols;
         let label = symbols.reveal(&attribute.map_or_else(|| id.clone(), |attribute| format!("{id}.{attribute}")));
         match (physical, attribute, cause) {
             (Some(physical), None, _) => physical.as_str().into(),
             (Some(arn), Some("Name"), _) if is_service(resource) => name_of(arn).into(),
-            (.., None) => symbols.named(&label).into(),
             (.., cause) => {
-                let label = format!("new {label}");
-                symbols.token(label.clone(), || Symbol { cause, ..Symbol::labelled(&label) }).into()
+                let label = if cause.is_some() { format!("new {label}") } else { label };
+                symbols.token(label.clone(), || Symbol { cause, origin: Some(id), ..Symbol::labelled(&label) }).into()
             }
         }
+    }
+
+    /// The resource of this type that an evaluated value refers to, through whatever parameters and outputs.
+    pub fn origin(&self, value: &Value, kind: &str) -> Option<String> {
+        let is_it = |id: &String| self.resource(id)["Type"] == kind;
+        let deployed = || self.context.physical_ids.iter().find(|(id, physical)| *value == **physical && is_it(id));
+        let symbol = self.context.symbols.whole(value.text());
+        symbol.and_then(|it| it.origin).filter(is_it).or_else(|| deployed().map(|(id, _)| id.clone()))
     }
 
     /// Turns each text that holds a `{{resolve:…}}` into a symbol. Functions may build one from pieces,

@@ -1,7 +1,8 @@
 //! Which resources an edit replaces. An unchanged `Ref` to one of them has a new value.
 
 use super::{Assumed, Scope};
-use crate::template::{MIGRATED_SUFFIX, NATIVE_TYPE, is_service};
+use crate::template::nested::split_id;
+use crate::template::{MIGRATED_SUFFIX, NATIVE_TYPE, is_service, migrated_id};
 use ecs_delta_handler::arn::name_of;
 use ecs_delta_handler::json::JsonExt;
 use ecs_delta_handler::model::Properties;
@@ -86,13 +87,14 @@ pub struct Edit<'a> {
 
 impl<'a> Edit<'a> {
     pub fn new(before: Scope<'a>, mut after: Scope<'a>) -> Self {
-        let adopters = after.resources().filter(|(_, it)| !it["Properties"]["AdoptExisting"].is_null());
-        let former_ids = adopters.filter_map(|(id, _)| {
-            let former = id.strip_suffix(MIGRATED_SUFFIX).filter(|former| is_service(before.resource(former)))?;
-            (before.resource(id).is_null() && after.resource(former).is_null()).then(|| (id.clone(), former.into()))
-        });
-        after.replacements = Some(Replacements { former_ids: former_ids.collect(), ..Replacements::default() });
+        let former_ids = former_ids(&before, &after);
+        after.replacements = Some(Replacements { former_ids, ..Replacements::default() });
         Self { before, after }
+    }
+
+    /// The id that a service had before a migration gave it this one.
+    pub fn former_id(&self, id: &str) -> Option<&str> {
+        self.after.replacements.as_ref()?.former_ids.get(id).map(String::as_str)
     }
 
     /// For what refers to no resource. Anything else goes through [`Edit::in_after`].
@@ -113,7 +115,7 @@ impl<'a> Edit<'a> {
             if known.causes.borrow().contains_key(&id) {
                 continue;
             }
-            let new = self.after.evaluate(&self.after.resource(&id)["Properties"]);
+            let new = self.after.evaluate_beside(&id, &self.after.resource(&id)["Properties"]);
             let needed = self.take_pending();
             // A cycle comes back to an opened resource, and ends there.
             if !needed.is_empty() && opened.insert(id.clone()) {
@@ -136,11 +138,14 @@ impl<'a> Edit<'a> {
         if self.before.presence(id) == false || is.is_null() {
             return None;
         }
-        let old = &self.before.evaluate(&was["Properties"]);
+        let old = &self.before.evaluate_beside(id, &was["Properties"]);
         if old == new {
             return None;
         }
         let kind = is["Type"].text();
+        if !is_service(is) && (kind.starts_with("Custom::") || kind == "AWS::CloudFormation::CustomResource") {
+            return Some(format!("{id} changes, and a custom resource may answer with anything."));
+        }
         let listed = CREATE_ONLY.iter().find(|(name, _)| kind.strip_prefix("AWS::") == Some(name));
         let changed: Vec<String> = if is_service(is) {
             service_causes(old, new, kind == NATIVE_TYPE, self.after.context.physical_ids.get(id))
@@ -160,6 +165,33 @@ impl<'a> Edit<'a> {
         };
         (!changed.is_empty()).then(|| format!("{id} is replaced, because of the change to {}.", changed.join(", ")))
     }
+}
+
+/// Pairs each adopting resource with the leaving one that has its name, its id but for the suffix, or no rival.
+fn former_ids(before: &Scope, after: &Scope) -> HashMap<String, String> {
+    let mut adopters = after.all_resources(|_, it| is_service(it) && !it["Properties"]["AdoptExisting"].is_null());
+    adopters.retain(|id| before.resource(id).is_null());
+    if adopters.is_empty() {
+        return HashMap::new();
+    }
+    let leaving: BTreeSet<String> =
+        before.all_resources(|_, it| is_service(it)).into_iter().filter(|id| after.resource(id).is_null()).collect();
+    let address = |scope: &Scope, id: &str| {
+        let properties = scope.properties(id);
+        let deployed = scope.context.physical_ids.get(id).map(|arn| name_of(arn));
+        let name = properties["ServiceName"].some_text().or(deployed)?;
+        Some((name_of(properties["Cluster"].text()).to_owned(), name.to_owned()))
+    };
+    let by_address: HashMap<_, _> = leaving.iter().filter_map(|id| Some((address(before, id)?, id))).collect();
+    let former = |id: &String| {
+        let suffixed =
+            || [migrated_id(id), format!("{id}{MIGRATED_SUFFIX}")].into_iter().find_map(|it| leaving.get(&it));
+        let only =
+            || leaving.first().filter(|it| leaving.len() + adopters.len() == 2 && split_id(it).0 == split_id(id).0);
+        let unnamed = || only().filter(|only| address(before, only).is_none());
+        address(after, id).and_then(|it| by_address.get(&it).copied()).or_else(suffixed).or_else(unnamed).cloned()
+    };
+    adopters.iter().filter_map(|id| Some((id.clone(), former(id)?))).collect()
 }
 
 fn service_causes(old: &Value, new: &Value, native: bool, arn: Option<&String>) -> Vec<String> {

@@ -23,6 +23,8 @@ pub struct Symbol {
     pub problem: Option<String>,
     /// Why this edit gives it a new value.
     pub cause: Option<String>,
+    /// The resource whose id or attribute it is.
+    pub origin: Option<String>,
 }
 
 impl Symbol {
@@ -78,6 +80,11 @@ impl Symbols {
         Some((self.table().all.get(number.parse::<usize>().ok()?)?.clone(), rest))
     }
 
+    /// The symbol that is all of a text.
+    pub fn whole(&self, text: &str) -> Option<Symbol> {
+        self.split(text.strip_prefix(OPENING)?).filter(|(_, rest)| rest.is_empty()).map(|(symbol, _)| symbol)
+    }
+
     fn within(&self, text: &str) -> Vec<Symbol> {
         text.split(OPENING).skip(1).filter_map(|part| Some(self.split(part)?.0)).collect()
     }
@@ -115,10 +122,7 @@ impl Symbols {
         let list = |parts: Vec<String>| parts.join(", ");
         match value {
             Value::Null => "NoValue".into(),
-            Value::String(text) => match text.strip_prefix(OPENING).and_then(|rest| self.split(rest)) {
-                Some((symbol, "")) => symbol.label,
-                _ => format!("'{}'", self.reveal(text)),
-            },
+            Value::String(text) => self.whole(text).map_or_else(|| format!("'{}'", self.reveal(text)), |it| it.label),
             Value::Array(items) => format!("[{}]", list(items.iter().map(|item| self.describe(item)).collect())),
             Value::Object(members) => {
                 let members = members.iter().map(|(name, member)| format!("{name}: {}", self.describe(member)));

@@ -1,23 +1,33 @@
-//! `ecs-delta migrate`: the templates that move running services to another resource type.
+//! `ecs-delta migrate`: the templates that move running services to another resource type or logical id.
+//!
+//! It writes the steps and prints a script. The script asks [`run`](run::run) what to deploy next, and whether a
+//! change set is safe.
 
 mod advice;
+mod audit;
+mod index;
+mod nesting;
+mod position;
 mod references;
 mod render;
+mod request;
+mod review;
 mod rewrite;
+mod roles;
+pub mod run;
 mod script;
+mod selection;
 mod steps;
 
 use crate::account::{Account, Stack};
-use crate::evaluate::symbols::has_token;
-use crate::evaluate::{Arguments, Context, Scope};
-use crate::template::{NATIVE_TYPE, Source, Template, as_function, is_service};
+use crate::evaluate::{Context, Scope};
+use crate::template::Template;
 use crate::terminal::{self, printable};
-use anyhow::{Context as _, Result, bail, ensure};
-use ecs_delta_handler::json::JsonExt;
-use references::Moving;
+use anyhow::{Context as _, Result, bail};
+use index::Index;
+use nesting::Draft;
 use script::Script;
-use serde_json::Value;
-use std::collections::BTreeSet;
+use selection::Selection;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -32,126 +42,84 @@ enum Form {
 
 #[derive(clap::Args, Debug)]
 pub struct Options {
-    /// The template that is deployed
+    /// The template that is deployed. For a service in a nested stack, the root's
     template: PathBuf,
     /// The folder for the numbered templates
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// The type to move to
+    /// The type that a native service moves to
     #[arg(long, value_enum, default_value = "custom")]
     form: Form,
-    /// Move only this logical id. Repeatable
+    /// Move only this logical id, or Stack/Id in a nested stack. Repeatable
     #[arg(long, value_name = "ID")]
     resource: Vec<String>,
-    /// Read generated service names from this stack, and name it in the commands
+    /// Move this service, native or ecs-delta's, to a logical id of your choice. Repeatable
+    #[arg(long, value_name = "OLD=NEW", conflicts_with = "back")]
+    rename: Vec<String>,
+    /// Check the template against this stack, read generated service names from it, and name it in the script
     #[arg(long, value_name = "NAME")]
     stack: Option<String>,
     /// Move from ecs-delta back to AWS::ECS::Service
     #[arg(long)]
     back: bool,
+    /// Ask for no change sets of nested stacks, where CloudFormation fails to make them
+    #[arg(long)]
+    shallow: bool,
     #[command(flatten)]
     account: Account,
 }
 
 pub async fn run(options: &Options) -> Result<ExitCode> {
-    let template = Template::parse(Source::read(&options.template)?)?;
-    let (mut arguments, mut context) = (Arguments::new(), Context::default());
+    let template = Template::read(&options.template)?.follow(&options.template)?;
+    let (mut context, mut stack) = (Context::of(&[&template]), None);
     if let Some(name) = &options.stack {
-        let stack = Stack::fetch(&options.account.connect().await?, name).await?;
-        (arguments, context.physical_ids) = (stack.arguments, stack.physical_ids);
+        let aws = options.account.connect().await?.aws;
+        stack.insert(Stack::fetch(&aws, name).await?).inform(&aws, &mut context, &[&template]).await;
     }
+    let arguments = stack.as_ref().map(|stack| stack.arguments.clone()).unwrap_or_default();
     let scope = Scope::new(&template, &arguments, &context)?;
-    let moving = Moving { scope: &scope, ids: chosen(&scope, options)? };
-    let steps = if options.back { steps::back(&moving) } else { steps::forward(&moving, options.form) }?;
-    let texts = steps.iter().map(|step| rewrite::rewrite(&template, &step.template, &step.renames));
-    let texts = texts.collect::<Result<Vec<_>>>()?;
+    let selection = Selection::new(&scope, options)?;
+    let draft = Draft::new(&selection, options)?;
+    let index = Index::new(&selection, &draft, options.back);
+    if let Some(stack) = &stack {
+        position::find(&draft.states(), &index, stack).with_context(|| {
+            format!("{} is not the template that is deployed, so deploy it first", template.source.name)
+        })?;
+    }
+    let mut files = draft.files()?;
+    let advice = advice::all(&selection, &draft, options);
+    let (index_text, digest) = index.to_text()?;
+    files.push((index::FILE.into(), index_text.into()));
+    write_all(&template, &options.out, &files)?;
 
-    let extension = options.template.extension().unwrap_or_default();
-    let paths: Vec<_> = steps.iter().map(|step| options.out.join(step.name).with_extension(extension)).collect();
-    write_all(
-        &options.template,
-        &options.out,
-        paths.iter().zip(texts.iter().map(|text| template.source.encode(text))),
-    )?;
-
-    let paths: Vec<_> = paths.iter().map(|path| path.display().to_string()).collect();
-    let ids: Vec<_> = moving.ids.iter().map(|id| context.symbols.reveal(id)).collect();
-    let mut comments =
-        vec![format!("Wrote the steps for {}. Nothing in AWS has changed.", ids.join(", ")), String::new()];
-    let width = paths.iter().map(|path| path.chars().count()).max().unwrap_or_default();
-    comments.extend(paths.iter().zip(&steps).map(|(path, step)| format!("  {path:width$}  {}", step.purpose)));
-    comments.push(String::new());
-    comments.extend(if options.back { advice::back(&moving) } else { advice::forward(&moving, options.form, &texts) });
-    comments.extend(advice::on_template(&template));
-    comments.push("Add the flags that you usually deploy with, such as --tags and --role-arn.".into());
-    comments.push("Each plan below stops the chain unless the step before it is deployed: step 2 needs Retain.".into());
-
-    let bytes = texts.iter().map(String::len).max().unwrap_or_default();
-    let script = Script {
-        template: &template,
-        stack: options.stack.as_deref(),
-        account: &options.account,
-        ids: &moving.ids,
-        bytes,
-    };
-    let comments =
-        comments.iter().map(|line| printable(format!("# {}", context.symbols.reveal(line)).trim_end()) + "\n");
-    terminal::print(&format!("{}\n{}", comments.collect::<String>(), script.commands(&steps, &paths)))?;
+    let comments = summary(&selection, &draft, &options.out).into_iter().chain(advice);
+    let comments = comments.map(|line| printable(format!("# {}", context.symbols.reveal(&line)).trim_end()) + "\n");
+    let script = Script { options, index: &index, digest: &digest };
+    terminal::print(&format!("{}\n{}", comments.collect::<String>(), script.commands()))?;
     Ok(ExitCode::SUCCESS)
 }
 
-/// The logical ids to move, each checked.
-fn chosen(scope: &Scope, options: &Options) -> Result<BTreeSet<String>> {
-    let (template, file) = (scope.template, &scope.template.source.name);
-    let wanted = if options.back { "ecs-delta service" } else { NATIVE_TYPE };
-    let movable = scope.resources().filter(|(_, it)| is_service(it) && (it["Type"] == NATIVE_TYPE) != options.back);
-    let mut ids: BTreeSet<String> = movable.map(|(id, _)| id.clone()).collect();
-    ensure!(!ids.is_empty(), "{file} has no {wanted} to migrate; a nested stack's template is migrated on its own");
-    if let Some(unknown) = options.resource.iter().find(|id| !ids.contains(*id)) {
-        let known: Vec<_> = ids.iter().map(|id| scope.context.symbols.reveal(id)).collect();
-        bail!("--resource {unknown}: {file} has no such {wanted}; it has {}", known.join(", "));
-    }
-    ids.retain(|id| options.resource.is_empty() || options.resource.contains(id));
-
-    let hooks = template.value["Hooks"].as_object().into_iter().flat_map(|hooks| hooks.values());
-    let applications = hooks.flat_map(|hook| hook["Properties"]["Applications"].items());
-    let hooked: BTreeSet<&str> = applications.map(|application| application["Target"]["LogicalID"].text()).collect();
-    for id in &ids {
-        let resource = scope.resource(id);
-        let deployed = scope.context.physical_ids.contains_key(id);
-        let problem = match () {
-            // The id goes into shell commands.
-            () if !id.chars().all(|c| c.is_ascii_alphanumeric()) && (options.back || !has_token(id)) => {
-                "a logical id has only letters and digits; if a loop makes it, pass --stack"
-            }
-            () if hooked.contains(id.as_str()) => {
-                "the AWS::CodeDeploy::BlueGreen hook works only on the native type; move the service to the ECS or CODE_DEPLOY controller first"
-            }
-            () if !matches!(resource["Properties"], Value::Object(_) | Value::Null) => "Properties must be a mapping",
-            () if as_function(&resource["Properties"]).is_some() => {
-                "its Properties are made by a function; write them out, so that some can be added"
-            }
-            () if options.stack.is_some() && !deployed && resource["Condition"].is_null() => {
-                "the stack has no such resource; give the template that is deployed, or choose services with --resource"
-            }
-            () => continue,
-        };
-        return Err(template.error_in(&scope.context.symbols.reveal(id), problem));
-    }
-    Ok(ids)
+fn summary(selection: &Selection, draft: &Draft, folder: &Path) -> Vec<String> {
+    let ids: Vec<_> = selection.paths().collect();
+    let mut lines = vec![format!("Wrote the steps for {}. Nothing in AWS has changed.", ids.join(", ")), String::new()];
+    let steps: Vec<_> = draft.root().iter().map(|step| (folder.join(&step.file).display().to_string(), step)).collect();
+    let width = steps.iter().map(|(path, _)| path.chars().count()).max().unwrap_or_default();
+    lines.extend(steps.iter().map(|(path, step)| format!("  {path:width$}  {}", step.purpose)));
+    lines.push(String::new());
+    lines
 }
 
-fn write_all<'a>(input: &Path, folder: &Path, files: impl Iterator<Item = (&'a PathBuf, Vec<u8>)>) -> Result<()> {
-    let files: Vec<_> = files.collect();
+fn write_all(template: &Template, folder: &Path, files: &[(String, Vec<u8>)]) -> Result<()> {
     fs::create_dir_all(folder).with_context(|| format!("cannot make the folder {}", folder.display()))?;
-    let input = input.canonicalize().unwrap_or_else(|_| input.into());
-    if let Some((path, _)) = files.iter().find(|(path, _)| path.canonicalize().is_ok_and(|path| path == input)) {
-        bail!("{} is the template being read, and is never overwritten; choose another --out", path.display());
+    let inputs: Vec<_> = template.family().iter().flat_map(|it| it.source.path().canonicalize()).collect();
+    let paths = || files.iter().map(|(name, _)| folder.join(name));
+    if let Some(path) = paths().find(|path| path.canonicalize().is_ok_and(|path| inputs.contains(&path))) {
+        bail!("{} is a template being read, and is never overwritten; choose another --out", path.display());
     }
-    for (path, bytes) in files {
+    for (path, (_, bytes)) in paths().zip(files) {
         // A new file, so that nothing is written through a link to another.
-        let cleared = if path.symlink_metadata().is_ok() { fs::remove_file(path) } else { Ok(()) };
-        cleared.and_then(|()| fs::write(path, bytes)).with_context(|| format!("cannot write {}", path.display()))?;
+        let cleared = if path.symlink_metadata().is_ok() { fs::remove_file(&path) } else { Ok(()) };
+        cleared.and_then(|()| fs::write(&path, bytes)).with_context(|| format!("cannot write {}", path.display()))?;
     }
     Ok(())
 }

@@ -2,11 +2,12 @@
 
 use crate::evaluate::Scope;
 use crate::evaluate::loops::{Binding, PREFIX};
-use crate::template::{MIGRATED_SUFFIX, as_function, substitution};
+use crate::template::nested::join_id;
+use crate::template::{MIGRATED_SUFFIX, Template, as_function, substitution};
 use anyhow::{Result, bail};
 use ecs_delta_handler::json::JsonExt;
 use serde_json::{Map, Value, json};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// A service's logical id and one of these name the parameter that carries that value.
 pub const ARN_SUFFIX: &str = "LiveArn";
@@ -18,9 +19,31 @@ type Passes = [Vec<Binding>];
 /// Takes a resource's key and body, and gives its new key, or none to remove it.
 type Visit<'a> = dyn FnMut(&str, &mut Value, &Passes) -> Result<Option<String>> + 'a;
 
+/// The moving services of one stack. Its methods expect the scope to be [in that stack](Scope::in_stack).
 pub struct Moving<'a> {
     pub scope: &'a Scope<'a>,
-    pub ids: BTreeSet<String>,
+    pub template: &'a Template,
+    pub stack: String,
+    pub ids: BTreeMap<String, NewId>,
+}
+
+/// How the adopting resource's id comes from the old one.
+#[derive(Clone, PartialEq)]
+pub enum NewId {
+    Suffixed,
+    Unsuffixed,
+    Chosen(String),
+}
+
+impl NewId {
+    /// `old` may have a loop's placeholders in it.
+    pub fn of(&self, old: &str) -> String {
+        match self {
+            Self::Suffixed => format!("{old}{MIGRATED_SUFFIX}"),
+            Self::Unsuffixed => old.strip_suffix(MIGRATED_SUFFIX).unwrap_or(old).into(),
+            Self::Chosen(new) => new.clone(),
+        }
+    }
 }
 
 /// One resource as written, which a loop may turn into several.
@@ -38,6 +61,16 @@ pub enum Redirect {
 }
 
 impl Moving<'_> {
+    pub fn is_free(&self, name: &str) -> bool {
+        self.scope.resource(name).is_null() && self.template.value["Parameters"].get(name).is_none()
+    }
+
+    /// The service's ARN, where the stack is known. It may have been adopted already.
+    pub fn deployed_arn(&self, id: &str) -> Option<&str> {
+        let ids = [id.to_owned(), self.ids.get(id)?.of(id)];
+        ids.iter().find_map(|id| self.scope.context.physical_ids.get(&join_id(&self.stack, id))).map(String::as_str)
+    }
+
     fn inner_passes(&self, key: &str, definition: &Value, outer: &Passes) -> Result<Vec<Vec<Binding>>> {
         let passes = outer.iter().map(|bindings| self.scope.passes(key, definition, bindings));
         Ok(passes.collect::<Result<Vec<_>>>()?.concat())
@@ -51,12 +84,13 @@ impl Moving<'_> {
             let text = if is_fixed { name.clone() } else { self.scope.evaluate(&self.scope.expand(name, bindings)?) };
             ids.insert(text.text().split('.').next().unwrap_or_default().trim().to_owned());
         }
-        match ids.iter().partition::<Vec<_>, _>(|id| self.ids.contains(*id)) {
+        match ids.iter().partition::<Vec<_>, _>(|id| self.ids.contains_key(*id)) {
             (moving, _) if moving.is_empty() => Ok(None),
             (_, others) if others.is_empty() => Ok(Some(ids.into_iter().collect())),
             (moving, others) => bail!(
-                "{}: in a loop, one name stands for {}, which moves, and for {}, which does not; move both, or split the loop",
-                self.scope.template.source.name,
+                "{}: in a loop, one name stands for {}, which moves, and for {}, which does not; \
+                 move both, or split the loop",
+                self.template.source.name,
                 moving[0],
                 others[0]
             ),
@@ -147,22 +181,34 @@ impl Walk<'_> {
     fn target(&mut self, name: &Value, attribute: &Value, passes: &Passes) -> Result<Option<Value>> {
         let Some(ids) = self.moving.named_by(name, passes)? else { return Ok(None) };
         let is_name = attribute == "Name" || name.as_str().unwrap_or(name["Fn::Sub"].text()).trim().ends_with(".Name");
+        let (new_id, count) = (&self.moving.ids[&ids[0]], ids.len());
         let suffix = match self.to {
             Redirect::ToAdopter => MIGRATED_SUFFIX,
             Redirect::ToParameters if is_name => NAME_SUFFIX,
             Redirect::ToParameters => ARN_SUFFIX,
         };
-        self.used.extend(ids.into_iter().map(|id| id + suffix));
-        let extended = |text: &str| match text.split_once('.') {
-            Some((id, attribute)) if self.to == Redirect::ToAdopter => format!("{id}{suffix}.{attribute}"),
-            Some((id, _)) => format!("{id}{suffix}"),
-            None => format!("{}{suffix}", text.trim_end()),
+        let is_suffixed = self.to == Redirect::ToParameters || *new_id == NewId::Suffixed;
+        let written = name.as_str().or(name["Fn::Sub"].as_str()).map(|text| text.split_once('.').unwrap_or((text, "")));
+        let new = match written.map(|(id, _)| id.trim_end()) {
+            Some(id) if is_suffixed => format!("{id}{suffix}"),
+            None if is_suffixed => {
+                self.used.extend(ids.into_iter().map(|id| id + suffix));
+                return Ok(Some(json!({ "Fn::Join": ["", [name, suffix]] })));
+            }
+            Some(id) if *new_id == NewId::Unsuffixed && id.ends_with(MIGRATED_SUFFIX) => new_id.of(id),
+            _ if count == 1 => new_id.of(&ids[0]),
+            _ => bail!(
+                "{}: a loop builds a name for {} that cannot be changed",
+                self.moving.template.source.name,
+                ids[0]
+            ),
         };
-        Ok(Some(match (name, &name["Fn::Sub"]) {
-            (Value::String(text), _) => extended(text).into(),
-            (_, Value::String(text)) => json!({ "Fn::Sub": extended(text) }),
-            _ => json!({ "Fn::Join": ["", [name, suffix]] }),
-        }))
+        self.used.extend(ids.into_iter().map(|id| id + suffix));
+        let text = match written.map(|(_, attribute)| attribute) {
+            Some(attribute) if !attribute.is_empty() && self.to == Redirect::ToAdopter => format!("{new}.{attribute}"),
+            _ => new,
+        };
+        Ok(Some(if name["Fn::Sub"].is_string() { json!({ "Fn::Sub": text }) } else { text.into() }))
     }
 
     fn get_att(&mut self, argument: &Value, passes: &Passes) -> Result<Option<Value>> {

@@ -3,23 +3,29 @@
 use super::Form;
 use super::references::{ARN_SUFFIX, Definition, Moving, NAME_SUFFIX, Redirect};
 use crate::evaluate::symbols::has_token;
-use crate::template::{CUSTOM_TYPE, MIGRATED_SUFFIX, NATIVE_TYPE, REGISTRY_TYPE, SERVICE_TOKEN_EXPORT};
+use crate::template::nested::join_id;
+use crate::template::{CUSTOM_TYPE, NATIVE_TYPE, REGISTRY_TYPE, SERVICE_TOKEN_EXPORT};
 use anyhow::{Result, ensure};
 use ecs_delta_handler::arn::name_of;
 use ecs_delta_handler::json::JsonExt;
 use ecs_delta_handler::model::Controller;
 use ecs_delta_handler::policy::{ROWS, Route};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-/// Holds the place of the last resource, since a template needs one.
-const PLACEHOLDER: &str = "EcsDeltaPlaceholder";
-const ADOPT: &str = "2-adopt";
-const IMPORT: &str = "3-import";
+/// While the services are in no stack, this keeps their ARNs in it, and gives the template a resource.
+pub const PLACEHOLDER: &str = "EcsDeltaPlaceholder";
+pub const ADOPT: &str = "2-adopt";
+pub const REMOVAL: &str = "2-remove";
+pub const IMPORT: &str = "3-import";
 
+/// One stack's template in one step.
+#[derive(Clone)]
 pub struct Step {
     pub name: &'static str,
     pub purpose: &'static str,
+    pub file: String,
     pub template: Value,
     /// The keys that keep their place under a new name.
     pub renames: BTreeMap<String, String>,
@@ -28,34 +34,23 @@ pub struct Step {
 }
 
 /// A parameter that carries the name or ARN of a live service.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct LiveValue {
     pub parameter: String,
+    /// By path.
     pub service: String,
     pub is_name: bool,
 }
 
 impl Step {
-    fn new(name: &'static str, purpose: &'static str, template: Value) -> Self {
-        Self { name, purpose, template, renames: BTreeMap::new(), parameters: Vec::new() }
-    }
-
-    pub fn is_adoption(&self) -> bool {
-        self.name == ADOPT
-    }
-
-    pub fn is_import(&self) -> bool {
-        self.name == IMPORT
+    pub fn new(name: &'static str, purpose: &'static str, template: Value) -> Self {
+        Self { name, purpose, file: String::new(), template, renames: BTreeMap::new(), parameters: Vec::new() }
     }
 
     fn declare(&mut self, moving: &Moving, service: &str, is_name: bool) -> Result<()> {
-        let (parameter, template) =
-            (format!("{service}{}", if is_name { NAME_SUFFIX } else { ARN_SUFFIX }), moving.scope.template);
-        if has_token(service) {
-            let cause =
-                "the collection of a loop of services is not known; pass --stack, or give its parameter a Default";
-            anyhow::bail!("{}: {cause}", template.source.name);
-        }
+        let parameter = format!("{service}{}", if is_name { NAME_SUFFIX } else { ARN_SUFFIX });
+        let cause = "the collection of a loop of services is not known; pass --stack, or give its parameter a Default";
+        ensure!(!has_token(service), "{}: {cause}", moving.template.source.name);
         check_free(moving, service, &parameter)?;
         let what = if is_name { "name" } else { "ARN" };
         // No default even then: a forgotten value should stop the deployment before it starts.
@@ -63,18 +58,14 @@ impl Step {
             if moving.scope.resource(service)["Condition"].is_null() { "" } else { ", or empty if there is none" };
         let description = format!("The {what} of the running service {service}{or_empty}");
         self.template["Parameters"][&parameter] = json!({ "Type": "String", "Description": description });
-        self.parameters.push(LiveValue { parameter, service: service.into(), is_name });
+        self.parameters.push(LiveValue { parameter, service: join_id(&moving.stack, service), is_name });
         Ok(())
     }
 }
 
 fn check_free(moving: &Moving, service: &str, name: &str) -> Result<()> {
-    let template = moving.scope.template;
-    let free = moving.scope.resource(name).is_null() && template.value["Parameters"].get(name).is_none();
-    ensure!(
-        free,
-        template.error_in(service, format!("the migration needs the name {name}, which the template uses already"))
-    );
+    let cause = format!("the migration needs the name {name}, which the template uses already");
+    ensure!(moving.is_free(name), moving.template.error_in(service, cause));
     Ok(())
 }
 
@@ -95,14 +86,19 @@ fn edited(moving: &Moving, template: &Value, change: impl Fn(&mut Value)) -> Res
 
 fn retaining(moving: &Moving) -> Result<Step> {
     let purpose = "keeps the service if its resource leaves the stack";
-    Ok(Step::new("1-retain", purpose, edited(moving, &moving.scope.template.value, retain)?))
+    Ok(Step::new("1-retain", purpose, edited(moving, &moving.template.value, retain)?))
 }
 
 pub fn forward(moving: &Moving, form: Form) -> Result<Vec<Step>> {
-    moving.ids.iter().try_for_each(|id| check_free(moving, id, &format!("{id}{MIGRATED_SUFFIX}")))?;
-    let mut redirected = moving.scope.template.value.clone();
+    let mut new_ids = BTreeSet::new();
+    for (id, new) in moving.ids.iter().map(|(id, new)| (id, new.of(id))) {
+        check_free(moving, id, &new)?;
+        ensure!(new_ids.insert(new), moving.template.error_in(id, "another service is to get the same logical id"));
+    }
+    let mut redirected = moving.template.value.clone();
     moving.redirect(&mut redirected, Redirect::ToAdopter)?;
     let converted = edited(moving, &redirected, |resource| match form {
+        _ if resource["Type"] != NATIVE_TYPE => {}
         Form::Registry => resource["Type"] = REGISTRY_TYPE.into(),
         Form::Custom => {
             resource["Type"] = CUSTOM_TYPE.into();
@@ -117,9 +113,12 @@ pub fn forward(moving: &Moving, form: Form) -> Result<Vec<Step>> {
     moving.each_definition(&mut adopt.template["Resources"], &mut |definition, resource| {
         retain(resource);
         resource["Properties"]["AdoptExisting"] = true.into();
-        let deployed = |id| moving.scope.context.physical_ids.get(id).filter(|_| definition.key == *id);
-        let known = definition.ids.first().and_then(deployed).map(|arn| name_of(arn));
+        let known = moving.deployed_arn(&definition.key).map(name_of);
         let name = known.map_or_else(|| name_parameter(definition), Value::from);
+        // A parameter may leave the name empty.
+        if definition.ids.iter().all(|id| moving.scope.properties(id)["ServiceName"] == "") {
+            resource["Properties"]["ServiceName"] = Value::Null;
+        }
         if fill_in_name(&mut resource["Properties"]["ServiceName"], &name) && known.is_none() {
             unnamed.extend(definition.ids.clone());
         }
@@ -127,8 +126,8 @@ pub fn forward(moving: &Moving, form: Form) -> Result<Vec<Step>> {
     })?;
     unnamed.iter().try_for_each(|id| adopt.declare(moving, id, true))?;
     for step in [&mut adopt, &mut own] {
-        moving.each_definition(&mut step.template["Resources"], &mut |Definition { key, .. }, _| {
-            let renamed = format!("{key}{MIGRATED_SUFFIX}");
+        moving.each_definition(&mut step.template["Resources"], &mut |Definition { key, ids }, _| {
+            let renamed = moving.ids[&ids[0]].of(key);
             step.renames.insert(key.clone(), renamed.clone());
             Ok(Some(renamed))
         })?;
@@ -157,7 +156,7 @@ pub fn extra_properties() -> impl Iterator<Item = &'static str> {
 }
 
 pub fn back(moving: &Moving) -> Result<Vec<Step>> {
-    let original = &moving.scope.template.value;
+    let original = &moving.template.value;
     let make_native = |resource: &mut Value| {
         resource["Type"] = NATIVE_TYPE.into();
         for name in extra_properties().chain(["ServiceToken", "ServiceTimeout"]) {
@@ -167,22 +166,20 @@ pub fn back(moving: &Moving) -> Result<Vec<Step>> {
     let mut detached =
         Step::new(IMPORT, "brings it back as a native resource, in an import change set", original.clone());
     let used = moving.redirect(&mut detached.template, Redirect::ToParameters)?;
-    for id in &moving.ids {
-        for (suffix, is_name) in [(ARN_SUFFIX, false), (NAME_SUFFIX, true)] {
-            if used.contains(&format!("{id}{suffix}")) {
-                detached.declare(moving, id, is_name)?;
-            }
+    for id in moving.ids.keys() {
+        detached.declare(moving, id, false)?;
+        if used.contains(&format!("{id}{NAME_SUFFIX}")) {
+            detached.declare(moving, id, true)?;
         }
+        check_free(moving, id, PLACEHOLDER)?;
+        let placeholder = &mut detached.template["Resources"][PLACEHOLDER];
+        placeholder["Type"] = "AWS::CloudFormation::WaitConditionHandle".into();
+        placeholder["Metadata"][id] = json!({ "Ref": format!("{id}{ARN_SUFFIX}") });
     }
     let mut remove =
-        Step::new("2-remove", "takes the resource out; what referred to it uses parameters", detached.template.clone());
+        Step::new(REMOVAL, "takes the resource out; what referred to it uses parameters", detached.template.clone());
     remove.parameters.clone_from(&detached.parameters);
     moving.each_definition(&mut remove.template["Resources"], &mut |_, _| Ok(None))?;
-    if remove.template["Resources"].is_blank() {
-        for step in [&mut remove, &mut detached] {
-            step.template["Resources"][PLACEHOLDER] = json!({ "Type": "AWS::CloudFormation::WaitConditionHandle" });
-        }
-    }
     detached.template = edited(moving, &detached.template, |resource| {
         make_native(resource);
         retain(resource);

@@ -2,6 +2,7 @@
 
 use super::subject::{Declared, Subject};
 use crate::template::Source;
+use crate::template::nested::{SEPARATOR, split_id};
 use crate::template::syntax::Document;
 use anyhow::{Result, bail, ensure};
 use ecs_delta_handler::arn::name_of;
@@ -13,7 +14,7 @@ use ecs_delta_handler::observe;
 use ecs_delta_handler::policy::{self, ROWS};
 use ecs_delta_handler::records::Owner;
 use serde_json::{Value, json};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 /// By logical id. A service with no entry is taken to match its template.
 pub type Lives = BTreeMap<String, Observed>;
@@ -50,16 +51,29 @@ pub fn parse_file(source: &Source) -> Result<Vec<Value>> {
 
 /// Gives each saved service to the resource that it fits best.
 pub fn assign(subjects: &[Subject], saved: &[Value]) -> Result<Lives> {
-    let mut lives = Lives::new();
+    let (mut lives, mut by_clue) = (Lives::new(), HashMap::<&str, Vec<usize>>::new());
+    for (index, subject) in subjects.iter().enumerate().filter(|_| !saved.is_empty()) {
+        for clue in subject.existing().into_iter().flat_map(|declared| [&declared.name, split_id(&subject.id).1]) {
+            by_clue.entry(clue).or_default().push(index);
+        }
+    }
     for service in saved {
         let live = Live::new(service.clone());
-        let fits: Vec<_> = subjects.iter().filter_map(|subject| Some((fit(subject, &live)?, subject))).collect();
+        let marks = Marks::of(&live);
+        let clues = live.name().split('-').chain([live.name(), &marks.id]);
+        let mut candidates: BTreeSet<usize> = clues.filter_map(|clue| by_clue.get(clue)).flatten().copied().collect();
+        // A guess is made only where there is nothing to confuse it with.
+        candidates.extend((0..subjects.len()).take_while(|_| saved.len() == 1));
+        let candidates = candidates.into_iter().map(|index| &subjects[index]);
+        let fits: Vec<_> = candidates.filter_map(|subject| Some((fit(subject, &live, &marks)?, subject))).collect();
         let best = fits.iter().map(|(fit, _)| *fit).max();
         let chosen: Vec<&Subject> = fits.iter().filter(|(fit, _)| Some(*fit) == best).map(|(_, it)| *it).collect();
-        // A guess is made only where there is nothing to confuse it with.
-        let unmistakable = chosen.iter().filter(|subject| subject.before.is_some()).count() <= 1 && saved.len() == 1;
-        if best == Some(Fit::Possible) && !unmistakable {
-            continue;
+        let is_alone = chosen.iter().filter(|subject| subject.before.is_some()).count() <= 1;
+        match best {
+            Some((Fit::Named, _)) => {}
+            Some((Fit::Possible, _)) if saved.len() > 1 => continue,
+            _ if !is_alone => continue,
+            _ => {}
         }
         for subject in chosen {
             let observed = subject.existing().filter(|_| live.is_active()).map(|it| completed(service.clone(), it));
@@ -85,20 +99,39 @@ enum Fit {
     Possible,
     /// A generated name has the logical id in it.
     Likely,
-    Certain,
+    Marked,
+    Named,
 }
 
-fn fit(subject: &Subject, live: &Live) -> Option<Fit> {
+/// The stack and logical id that a service's tags name, or empty.
+struct Marks {
+    stack: String,
+    id: String,
+}
+
+impl Marks {
+    fn of(live: &Live) -> Self {
+        let tags = live.tags();
+        let tag = |name: &str| tags.get(&format!("aws:cloudformation:{name}")).cloned().unwrap_or_default();
+        match Owner::from_tags(&tags).unwrap_or_default().label.split_once('/') {
+            Some((stack, id)) => Self { stack: stack.into(), id: id.into() },
+            None => Self { stack: tag("stack-name"), id: tag("logical-id") },
+        }
+    }
+}
+
+/// With how many of the nested stacks around the resource show in the service's name or its stack's.
+fn fit(subject: &Subject, live: &Live, marks: &Marks) -> Option<(Fit, usize)> {
     let declared = subject.existing().filter(|declared| declared.may_be(live.cluster(), live.name()))?;
-    let tags = live.tags();
-    let owner = Owner::from_tags(&tags).unwrap_or_default();
-    let marked = owner.label.split_once('/').is_some_and(|(_, id)| id == subject.id)
-        || tags.get("aws:cloudformation:logical-id") == Some(&subject.id);
-    Some(match () {
-        () if marked || declared.name == live.name() => Fit::Certain,
-        () if live.name().contains(&format!("-{}-", subject.id)) => Fit::Likely,
+    let (stacks, own) = split_id(&subject.id);
+    let is_in = |name: &str, id: &str| name.contains(&format!("-{id}-"));
+    let fit = match () {
+        () if declared.name == live.name() => Fit::Named,
+        () if marks.id == own => Fit::Marked,
+        () if is_in(live.name(), own) => Fit::Likely,
         () => Fit::Possible,
-    })
+    };
+    Some((fit, stacks.split(SEPARATOR).filter(|stack| is_in(live.name(), stack) || is_in(&marks.stack, stack)).count()))
 }
 
 /// Takes from the template what a saved reply cannot hold, or was not asked for.

@@ -13,6 +13,8 @@ pub fn render(report: &Report) -> String {
 fn service(service: &ServiceReport) -> Vec<String> {
     let mut blocks = vec![format!("### {}: {}", code(&service.logical_id), prose(&service.headline))];
     blocks.extend(service.refusal.iter().map(|refusal| format!("> **Refused.** {}", prose(refusal))));
+    let task_changes = service.task_changes.iter().map(|change| format!("- {}", code(&change.summary())));
+    blocks.extend(task_changes.reduce(|all, next| all + "\n" + &next));
     let changes = service.changes.iter().map(|line| {
         let reset = if line.reset { format!("; {RESET}") } else { String::new() };
         vec![code(&line.path), code(&line.old), code(&line.new), prose(&line.route) + &reset]

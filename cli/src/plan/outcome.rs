@@ -2,22 +2,24 @@
 //! handler's refusals come from the handler's own planner.
 
 use super::live::{Lives, Observed};
+use super::preflight::Preflight;
 use super::report::{Action, ServiceReport};
 use super::subject::{Declared, Subject};
+use super::waits;
 use super::wording::Wording;
 use crate::evaluate::symbols::is_unknown;
 use crate::evaluate::{Assumed, Context};
 use crate::parallel;
-use crate::template::{MIGRATED_SUFFIX, NATIVE_TYPE};
+use crate::template::NATIVE_TYPE;
+use crate::template::nested::split_id;
 use ecs_delta_handler::arn::is_bare_family;
-use ecs_delta_handler::aws::{Api, Call};
 use ecs_delta_handler::failure::Failure;
 use ecs_delta_handler::json::JsonExt;
 use ecs_delta_handler::live::Live;
 use ecs_delta_handler::model::Tags;
-use ecs_delta_handler::plan::{self, Effect, Plan, Situation, StackTags};
+use ecs_delta_handler::plan::{self, Effect, Plan, Release, Situation, StackTags, delete_call};
 use ecs_delta_handler::policy::{Route, Source};
-use ecs_delta_handler::records::{self, Owner, Resource};
+use ecs_delta_handler::records::{self, Resource};
 use serde_json::json;
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
@@ -30,7 +32,8 @@ pub struct Setting<'a> {
     pub subjects: &'a [Subject],
     pub lives: &'a Lives,
     pub stack_tags: &'a Tags,
-    pub arn_prefix: String,
+    pub arn_prefix: &'a str,
+    pub preflight: &'a Preflight<'a>,
 }
 
 impl Setting<'_> {
@@ -38,7 +41,7 @@ impl Setting<'_> {
         let old = || self.subjects.iter().filter_map(|subject| Some((subject, subject.before.as_ref()?)));
         let neighbours = Neighbours {
             leaving: old().filter(|(subject, _)| subject.after.is_none()).map(|it| (it.0.id.as_str(), it.1)).collect(),
-            by_name: old().map(|(subject, old)| ((old.cluster(), old.name.as_str()), subject.id.as_str())).collect(),
+            by_name: old().map(|(subject, old)| (old.address(), subject.id.as_str())).collect(),
         };
         parallel::map(self.subjects, |subject| self.report(subject, &neighbours))
     }
@@ -46,9 +49,10 @@ impl Setting<'_> {
     fn report(&self, subject: &Subject, neighbours: &Neighbours) -> ServiceReport {
         let sides: Vec<&Declared> = subject.before.iter().chain(&subject.after).collect();
         let mut report = ServiceReport { logical_id: subject.id.clone(), ..ServiceReport::default() };
+        report.task_changes.clone_from(&subject.task_changes);
         report.kind = sides.last().map(|side| side.kind.clone()).unwrap_or_default();
         let predecessor = subject.after.as_ref().filter(|_| subject.before.is_none());
-        let predecessor = predecessor.and_then(|new| neighbours.predecessor(&subject.id, new));
+        let predecessor = predecessor.and_then(|new| neighbours.predecessor(subject, new));
         let observed = self.lives.get(&subject.id).or(predecessor.and_then(|(id, _)| self.lives.get(id)));
         let live = match observed {
             Some(Observed::Found { live, note }) => {
@@ -58,7 +62,7 @@ impl Setting<'_> {
             _ => None,
         };
         let wording = Wording::new(&self.context.symbols, &sides, live);
-        let mut case = Case { setting: self, id: &subject.id, observed, wording: &wording, report };
+        let mut case = Case { setting: self, subject, observed, wording: &wording, report };
 
         let outcome = match (&subject.before, &subject.after) {
             (Some(old), Some(new)) => case.update(old, new).map(|()| case.compare_conditions(old, new)),
@@ -86,21 +90,21 @@ impl Setting<'_> {
 /// The services of the old template.
 struct Neighbours<'a> {
     leaving: BTreeMap<&'a str, &'a Declared>,
-    /// Logical ids by cluster and name.
-    by_name: BTreeMap<(&'a str, &'a str), &'a str>,
+    /// Logical ids by [address](Declared::address).
+    by_name: BTreeMap<[&'a str; 3], &'a str>,
 }
 
 impl<'a> Neighbours<'a> {
     fn namesake(&self, new: &Declared) -> Option<&'a str> {
-        self.by_name.get(&(new.cluster(), new.name.as_str())).copied()
+        self.by_name.get(&new.address()).copied()
     }
 
     /// The leaving resource whose service `new` adopts. In doubt, one that would be deleted.
-    fn predecessor(&self, id: &str, new: &Declared) -> Option<(&'a str, &'a Declared)> {
+    fn predecessor(&self, subject: &Subject, new: &Declared) -> Option<(&'a str, &'a Declared)> {
         let leaving = |id: &str| self.leaving.get_key_value(id).map(|(id, old)| (*id, *old));
         let fits = |(_, old): &(&str, &Declared)| new.properties().adopts() && old.may_be(new.cluster(), &new.name);
         let named = self.namesake(new).and_then(leaving).filter(fits);
-        let renamed = || id.strip_suffix(MIGRATED_SUFFIX).and_then(leaving).filter(fits);
+        let renamed = || subject.former_id.as_deref().and_then(leaving).filter(fits);
         let others = || self.leaving.keys().filter_map(|id| leaving(id)).filter(fits);
         let guess = || others().min_by_key(|(_, old)| old.kept_on_delete);
         new.properties().adopts().then(|| named.or_else(renamed).or_else(guess)).flatten()
@@ -109,7 +113,7 @@ impl<'a> Neighbours<'a> {
 
 struct Case<'a> {
     setting: &'a Setting<'a>,
-    id: &'a str,
+    subject: &'a Subject,
     observed: Option<&'a Observed>,
     wording: &'a Wording<'a>,
     report: ServiceReport,
@@ -129,8 +133,8 @@ impl<'a> Case<'a> {
                 let written = [("TaskDefinition", ":task-definition/"), ("Cluster", ":cluster/")]
                     .iter()
                     .find_map(|(path, kind)| latest.properties().get(path).text().split_once(kind));
-                let prefix = written.map_or(self.setting.arn_prefix.as_str(), |(prefix, _)| prefix);
-                self.setting.context.assumptions.note(Assumed::NoLiveState, self.id);
+                let prefix = written.map_or(self.setting.arn_prefix, |(prefix, _)| prefix);
+                self.setting.context.assumptions.note(Assumed::NoLiveState, &self.subject.id);
                 // ECS picks this itself where the template does not, so writing it out may be a change.
                 let written = declared.properties().get(REBALANCING).some_text().map(String::from);
                 let rebalancing = written.unwrap_or_else(|| self.setting.context.symbols.named("ECS's choice"));
@@ -141,15 +145,30 @@ impl<'a> Case<'a> {
     }
 
     fn resource(&self) -> Resource {
-        Resource { stack_id: self.setting.context.pseudo.get("AWS::StackId").cloned(), logical_id: self.id.into() }
+        let ((stack, own), context) = (split_id(&self.subject.id), self.setting.context);
+        let stack_id =
+            if stack.is_empty() { context.pseudo.get("AWS::StackId") } else { context.physical_ids.get(stack) };
+        Resource { stack_id: stack_id.cloned(), logical_id: own.into() }
     }
 
     fn create(&mut self, new: &Declared, neighbours: &Neighbours) -> Result<(), Failure> {
         if let Some(other) = neighbours.namesake(new).filter(|_| new.has_fixed_name()) {
             let cause = format!("{other} has the name {}, and CloudFormation creates before it deletes", new.name);
-            return Err(Failure::refusal("ServiceName", &cause, "Choose another name, or use `ecs-delta migrate`"));
+            let [(from, _), (to, own)] = [other, &self.subject.id].map(split_id);
+            let way_out = match () {
+                () if !neighbours.leaving.contains_key(other) || new.kind == NATIVE_TYPE => {
+                    "Choose another name".into()
+                }
+                () if from == to => {
+                    format!("To keep the service, run `ecs-delta migrate --rename {other}={own}` on the old template")
+                }
+                () => format!("To keep the service, retain and remove {other}, and then adopt it with AdoptExisting"),
+            };
+            return Err(Failure::refusal("ServiceName", &cause, &way_out));
         }
         self.report.calls = vec![plan::create_call(new.properties(), &new.name, self.setting.stack_tags)?];
+        self.setting.preflight.check(self.subject, new.properties(), Release::of_creation(new.properties()))?;
+        self.report.notes.extend(plan::idle_options(new.properties()));
         self.conclude(Action::Create, "create");
         Ok(())
     }
@@ -162,10 +181,7 @@ impl<'a> Case<'a> {
         let Some(live) = self.live(old, old) else {
             return self.conclude(Action::None, "leaves the stack; its service is gone already");
         };
-        let owner = Owner::from_tags(&live.tags()).unwrap_or_default();
-        if old.kind != NATIVE_TYPE
-            && (old.properties().adopts() || owner.adopted || owner.is_another_than(&self.resource()))
-        {
+        if old.kind != NATIVE_TYPE && plan::reason_to_spare(&live, old.properties(), &self.resource()).is_some() {
             return self
                 .conclude(Action::None, "leaves the stack; its service is adopted or another's, and keeps running");
         }
@@ -203,7 +219,7 @@ impl<'a> Case<'a> {
         check_identity(old, new)?;
         self.conclude(Action::None, "no change");
         let unedited = old.raw == new.raw;
-        if unedited && self.observed.is_none() {
+        if unedited && self.observed.is_none() && self.subject.revised_by.is_none() {
             return Ok(());
         }
         let (previous, desired) = (old.properties(), new.properties());
@@ -213,7 +229,8 @@ impl<'a> Case<'a> {
             self.report.notes.extend(unedited.then(|| gone.message.clone()));
             return if unedited { Ok(()) } else { Err(gone) };
         };
-        let tags = self.setting.stack_tags;
+        let (tags, preflight) = (self.setting.stack_tags, self.setting.preflight);
+        self.report.notes.extend(preflight.family_note(self.subject, previous, desired, self.observed.map(|_| &*live)));
         let situation = Situation {
             stack_tags: StackTags { previous: tags.clone(), desired: tags.clone() },
             replaces_itself: new.kind.starts_with("Custom::"),
@@ -221,13 +238,15 @@ impl<'a> Case<'a> {
         };
         // CloudFormation calls no handler for unedited properties, however wrong they are.
         let planned = if unedited { Ok(Plan::default()) } else { plan::plan(&situation) };
-        let plan = planned.and_then(|plan| self.check_owner(&live, &plan).map(|()| plan)).inspect_err(|_| {
-            for row in plan::touched(previous, desired) {
-                let values = [previous, desired].map(|side| side.meaning().get(row.path));
-                let route = row.route(live.controller()).describe().into();
-                self.report.changes.extend(self.wording.lines(row, values, desired, route, false));
-            }
-        })?;
+        let plan = planned
+            .and_then(|plan| plan::check_owner(&live, &plan, &self.resource()).map(|()| plan))
+            .inspect_err(|_| {
+                for row in plan::touched(previous, desired) {
+                    let values = [previous, desired].map(|side| side.meaning().get(row.path));
+                    let route = row.route(live.controller()).describe().into();
+                    self.report.changes.extend(self.wording.lines(row, values, desired, route, false));
+                }
+            })?;
 
         self.report.changes = plan.changes.iter().flat_map(|change| self.wording.changes(change, desired)).collect();
         let symbols = plan.changes.iter().flat_map(|change| self.setting.context.symbols.inside(&change.new));
@@ -237,6 +256,8 @@ impl<'a> Case<'a> {
         if plan.replacement.is_some() {
             return self.replace(new, &live, &plan);
         }
+        preflight.check(self.subject, desired, Release::of_update(&situation, &plan))?;
+        waits::check(self.subject, new, &live, &plan)?;
         if self.observed.is_some() {
             let written = |path: &str| plan.change(path).is_some_and(|change| change.is_pending());
             self.report.drift = self.wording.drift(desired, &live, written);
@@ -263,27 +284,15 @@ impl<'a> Case<'a> {
         self.report.notes.push(format!("Careful: {warning}. Give the condition's values with --parameter."));
     }
 
-    fn check_owner(&self, live: &Live, plan: &Plan) -> Result<(), Failure> {
-        let owner = Owner::from_tags(&live.tags()).unwrap_or_default();
-        if owner.is_another_than(&self.resource()) && (!plan.writes.is_empty() || plan.replacement.is_some()) {
-            let way_out = format!("If that resource is gone, remove the tag {}", Owner::KEY);
-            return Err(Failure::refusal(
-                "ServiceArn",
-                &format!("{} belongs to {}", live.name(), owner.label),
-                &way_out,
-            ));
-        }
-        Ok(())
-    }
-
     fn replace(&mut self, new: &Declared, live: &Live, plan: &Plan) -> Result<(), Failure> {
         let Some(replacement) = &plan.replacement else { return Ok(()) };
         let properties = replacement
             .count
             .map_or_else(|| new.properties().clone(), |count| new.properties().with("DesiredCount", count.into()));
-        let generated = || self.setting.context.symbols.named(&format!("new {}.Name", self.id));
+        let generated = || self.setting.context.symbols.named(&format!("new {}.Name", self.subject.id));
         let name = if new.has_fixed_name() { new.name.clone() } else { generated() };
         self.report.calls = vec![plan::create_call(&properties, &name, self.setting.stack_tags)?];
+        self.setting.preflight.check(self.subject, &properties, Release::of_creation(&properties))?;
         self.report.calls.extend((!new.kept_on_replace).then(|| delete_call(live)));
         for line in &mut self.report.changes {
             line.route =
@@ -336,10 +345,4 @@ fn check_identity(old: &Declared, new: &Declared) -> Result<(), Failure> {
         return Err(Failure::refusal("ServiceToken", "CloudFormation does not let it change", "Keep the old one"));
     }
     Ok(())
-}
-
-fn delete_call(live: &Live) -> Call {
-    let mut input = live.address();
-    input["force"] = true.into();
-    Call::new(Api::DeleteService, input)
 }

@@ -9,6 +9,8 @@ use serde_json::{Value, json};
 pub struct Report {
     pub services: Vec<ServiceReport>,
     pub assumptions: Vec<String>,
+    /// Something that may hold services could not be read.
+    pub is_partial: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -32,6 +34,9 @@ pub struct ServiceReport {
     /// What happens, in a few words.
     pub headline: String,
     pub restarts_tasks: bool,
+    /// It is no service, but something that may hold some and could not be looked into.
+    pub is_unread: bool,
+    pub task_changes: Vec<TaskChange>,
     pub changes: Vec<Line>,
     pub calls: Vec<Call>,
     pub refusal: Option<String>,
@@ -49,6 +54,38 @@ pub struct Line {
     pub route: String,
     /// It goes back to its default because its line was deleted.
     pub reset: bool,
+}
+
+/// One setting of the task definition. A value is None where the setting is absent.
+#[derive(Clone, Debug, Serialize)]
+pub struct TaskChange {
+    /// None for the task as a whole.
+    pub container: Option<String>,
+    pub setting: String,
+    pub old: Option<String>,
+    pub new: Option<String>,
+}
+
+impl TaskChange {
+    /// "app: image shop/web:1.4 → 1.5"
+    pub fn summary(&self) -> String {
+        fn tagged(image: &str) -> Option<(&str, &str)> {
+            // An unknown tag may have a colon in its label.
+            let known = image.rfind(":${").map_or(image.len(), |at| at + 1);
+            let (repository, _) = image[..known].rsplit_once(':').filter(|(_, tag)| !tag.contains(['/', '}']))?;
+            Some((repository, &image[repository.len() + 1..]))
+        }
+        let change = match (&self.old, &self.new) {
+            (Some(old), Some(new)) if old == new => format!("{old} → {new} (another value)"),
+            (Some(old), Some(new)) => match tagged(old).zip(tagged(new)).filter(|_| self.setting == "image") {
+                Some(((was, _), (is, tag))) if was == is => format!("{old} → {tag}"),
+                _ => format!("{old} → {new}"),
+            },
+            (None, Some(new)) => format!("added: {new}"),
+            (old, None) => format!("removed: {}", old.as_deref().unwrap_or_default()),
+        };
+        format!("{}: {} {change}", self.container.as_deref().unwrap_or("(task)"), self.setting)
+    }
 }
 
 #[derive(Debug)]
@@ -81,12 +118,16 @@ impl Report {
             (Action::None, "unchanged"),
         ];
         let counts = words.iter().filter_map(|(action, words)| {
-            let count = self.services.iter().filter(|service| service.action == *action).count();
+            let count = self.services.iter().filter(|it| it.action == *action && !it.is_unread).count();
             (count > 0).then(|| format!("{count} {words}"))
         });
+        let unread = self.services.iter().filter(|service| service.is_unread).count();
         counts
+            .chain((unread > 0).then(|| format!("{unread} changed that cannot be read")))
             .reduce(|all, next| format!("{all}, {next}"))
-            .unwrap_or_else(|| "no ECS service in either template".into())
+            .unwrap_or_else(|| {
+                format!("no ECS service in {}", if self.is_partial { "what could be read" } else { "either template" })
+            })
     }
 
     pub fn to_json(&self) -> Value {
@@ -96,18 +137,31 @@ impl Report {
             let drift = service.drift.iter().map(|Drift { path, live, template }| {
                 format!("{path} is {live} live and {template} in the template, and is left alone.")
             });
-            let notes: Vec<String> = (service.refusal.iter().cloned().chain(resets).chain(drift))
+            let notes: Vec<String> = (service.refusal.iter().cloned())
+                .chain(service.task_changes.iter().map(TaskChange::summary))
+                .chain(resets)
+                .chain(drift)
                 .chain(service.notes.iter().chain(&self.assumptions).cloned())
                 .collect();
-            json!({
+            let mut entry = json!({
                 "logicalId": service.logical_id,
                 "action": service.action,
                 "restartsTasks": service.restarts_tasks,
                 "calls": service.calls,
                 "notes": notes,
-            })
+            });
+            if !service.task_changes.is_empty() {
+                entry["taskChanges"] = json!(service.task_changes);
+            }
+            if service.is_unread {
+                entry["unread"] = true.into();
+            }
+            entry
         };
-        json!({ "services": self.services.iter().map(service).collect::<Value>() })
+        match self.services.is_empty() && !self.assumptions.is_empty() {
+            true => json!({ "services": [], "notes": self.assumptions }),
+            false => json!({ "services": self.services.iter().map(service).collect::<Value>() }),
+        }
     }
 }
 

@@ -1,24 +1,38 @@
 //! The services of two templates, evaluated and paired up.
 
+use super::groups::{Candidates, Groups};
+use super::report::TaskChange;
+use super::unseen::Unseen;
+use super::{containers, definition};
 use crate::evaluate::replacement::Edit;
 use crate::evaluate::symbols::is_unknown;
 use crate::evaluate::{Assumed, Scope};
 use crate::template::is_service;
+use crate::template::nested::{APP_STACK_TYPE, split_id, stacks_around};
 use anyhow::Result;
 use ecs_delta_handler::arn::{ServiceArn, name_of};
 use ecs_delta_handler::json::JsonExt;
 use ecs_delta_handler::model::Properties;
 use serde_json::{Value, json};
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::sync::OnceLock;
 
-/// One logical id that is a service before the edit, after it, or both.
+/// One logical id, by its path, that is a service before the edit, after it, or both.
 pub struct Subject {
     pub id: String,
     pub before: Option<Declared>,
     pub after: Option<Declared>,
     /// The physical id, where the stack is known.
     pub arn: Option<String>,
+    /// The task definition that the new template declares for an edited service.
+    pub definition: Option<Value>,
+    /// The resource that registers a new revision of the family that the service names without one.
+    pub revised_by: Option<String>,
+    pub task_changes: Vec<TaskChange>,
+    pub group: Candidates,
+    /// The id that a migration takes the service from.
+    pub former_id: Option<String>,
 }
 
 /// A resource as one template has it.
@@ -34,6 +48,8 @@ pub struct Declared {
     pub kept_on_replace: bool,
     /// The name that it has or will get, which may be a token.
     pub name: String,
+    /// Its stack in a CDK app, whose stacks may be in different accounts. Empty otherwise.
+    app_stack: String,
 }
 
 impl Declared {
@@ -45,16 +61,16 @@ impl Declared {
         if presence != true {
             scope.context.assumptions.note(Assumed::Exists, id);
         }
-        let raw = evaluate_properties(scope, &resource["Properties"]);
-        let policy = |name| scope.evaluate(&resource[name]);
+        let raw = scope.beside(id, || evaluate_properties(scope, &resource["Properties"]));
         let physical = scope.context.physical_ids.get(id).map(|arn| name_of(arn).to_owned());
         let name = raw["ServiceName"].some_text().map(String::from).or(physical);
         Some(Self {
             kind: resource["Type"].text().into(),
             properties: OnceLock::new(),
-            kept_on_delete: matches!(policy("DeletionPolicy").text(), "Retain" | "RetainExceptOnCreate"),
-            kept_on_replace: policy("UpdateReplacePolicy") == "Retain",
+            kept_on_delete: is_retained(scope, id),
+            kept_on_replace: scope.evaluate_beside(id, &resource["UpdateReplacePolicy"]) == "Retain",
             name: name.unwrap_or_else(|| scope.context.symbols.named(&format!("{id}.Name"))),
+            app_stack: stacks_around(id).find(|it| scope.resource(it)["Type"] == APP_STACK_TYPE).unwrap_or("").into(),
             presence,
             raw,
         })
@@ -66,6 +82,11 @@ impl Declared {
 
     pub fn cluster(&self) -> &str {
         name_of(self.raw["Cluster"].some_text().unwrap_or("default"))
+    }
+
+    /// What no two services share.
+    pub fn address(&self) -> [&str; 3] {
+        [&self.app_stack, self.cluster(), &self.name]
     }
 
     pub fn has_fixed_name(&self) -> bool {
@@ -94,16 +115,42 @@ impl Subject {
     }
 }
 
-pub fn subjects(edit: &Edit) -> Result<Vec<Subject>> {
+fn is_retained(scope: &Scope, id: &str) -> bool {
+    matches!(scope.evaluate_beside(id, &scope.resource(id)["DeletionPolicy"]).text(), "Retain" | "RetainExceptOnCreate")
+}
+
+/// Whether a resource that leaves is retained, itself or with a nested stack that leaves.
+pub fn is_kept_on_delete(edit: &Edit, id: &str) -> bool {
+    let mut leaving = stacks_around(id).filter(|stack| edit.after().presence(stack) == false);
+    is_retained(&edit.before, id) || leaving.any(|stack| is_retained(&edit.before, stack))
+}
+
+pub fn subjects(edit: &Edit, unseen: &Unseen) -> Result<Vec<Subject>> {
     let sides = [&edit.before, edit.after()];
-    let services = sides.iter().flat_map(|scope| scope.resources()).filter(|(_, resource)| is_service(resource));
-    let ids: BTreeSet<&String> = services.map(|(id, _)| id).collect();
-    let context = edit.before.context;
-    let subject = |id: &String| Subject {
-        id: id.clone(),
-        before: Declared::of(&edit.before, id),
-        after: edit.in_after(|scope| Declared::of(scope, id)),
-        arn: context.physical_ids.get(id).cloned(),
+    let services = sides.iter().flat_map(|scope| scope.all_resources(|_, resource| is_service(resource)));
+    let ids: BTreeSet<String> = services.filter(|id| !unseen.hides(id)).collect();
+    let (context, groups) = (edit.before.context, Groups::new(edit));
+    let revising = LazyCell::new(|| definition::revising(edit));
+    let subject = |id: String| {
+        let (mut before, after) = (Declared::of(&edit.before, &id), edit.in_after(|scope| Declared::of(scope, &id)));
+        if let (Some(old), None) = (&mut before, &after) {
+            old.kept_on_delete = is_kept_on_delete(edit, &id);
+        }
+        let edited = after.as_ref().filter(|new| before.as_ref().is_none_or(|old| old.raw != new.raw));
+        let definition = edited.and_then(|new| edit.in_after(|scope| definition::of_service(scope, new)));
+        let sides = before.as_ref().zip(edited);
+        let definitions = sides.and_then(|(old, _)| definition::of_service(&edit.before, old).zip(definition.as_ref()));
+        Subject {
+            arn: context.physical_ids.get(&id).cloned(),
+            task_changes: definitions.map(|(old, new)| containers::changes(&old, new)).unwrap_or_default(),
+            definition: definition.map(definition::in_api_spelling),
+            revised_by: after.as_ref().and_then(definition::bare_family).and_then(|it| revising.get(it).cloned()),
+            group: sides.map(|(old, new)| groups.of_service(&id, old, new)).unwrap_or_default(),
+            former_id: edit.former_id(&id).map(String::from),
+            id,
+            before,
+            after,
+        }
     };
     let subjects: Vec<_> =
         ids.into_iter().map(subject).filter(|it| it.before.is_some() || it.after.is_some()).collect();
@@ -114,7 +161,8 @@ pub fn subjects(edit: &Edit) -> Result<Vec<Subject>> {
     let deployed: BTreeSet<String> = subjects.iter().flat_map(|subject| &subject.before).flat_map(problems).collect();
     for subject in &subjects {
         if let Some(problem) = subject.after.iter().flat_map(problems).find(|problem| !deployed.contains(problem)) {
-            return Err(edit.after().template.error_in(&subject.id, problem));
+            let (stack, own) = split_id(&subject.id);
+            return Err(edit.after().template_of(stack).unwrap_or(edit.after().template).error_in(own, problem));
         }
     }
     Ok(subjects)

@@ -27,6 +27,8 @@ fn service(service: &ServiceReport) -> Vec<String> {
     let mut paragraphs =
         vec![format!("{title} {}: {}", paint(DIM, format!("({})", service.kind)), paint(style, &service.headline))];
     paragraphs.extend(service.refusal.iter().map(|refusal| format!("  {}", paint(BAD, refusal))));
+    let task_changes = service.task_changes.iter().map(|change| format!("  {}", paint(BOLD, change.summary())));
+    paragraphs.extend(task_changes.reduce(|all, next| all + "\n" + &next));
 
     let changes = service.changes.iter().map(|line| {
         let route = if line.reset { format!("[{}; {RESET}]", line.route) } else { format!("[{}]", line.route) };

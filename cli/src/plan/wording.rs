@@ -118,7 +118,15 @@ impl<'a> Wording<'a> {
     pub fn finish(&self, report: &mut ServiceReport) {
         let lines = report.changes.iter_mut().flat_map(|it| [&mut it.path, &mut it.old, &mut it.new, &mut it.route]);
         let drift = report.drift.iter_mut().flat_map(|it| [&mut it.path, &mut it.live, &mut it.template]);
-        for text in lines.chain(drift).chain(&mut report.notes).chain(&mut report.refusal).chain([&mut report.headline])
+        let tasks = report.task_changes.iter_mut();
+        let tasks =
+            tasks.flat_map(|it| it.container.iter_mut().chain(&mut it.old).chain(&mut it.new).chain([&mut it.setting]));
+        for text in lines
+            .chain(drift)
+            .chain(tasks)
+            .chain(&mut report.notes)
+            .chain(&mut report.refusal)
+            .chain([&mut report.headline])
         {
             *text = self.shown(text);
         }
@@ -158,8 +166,17 @@ fn differing<'a>(path: String, [old, new]: [&'a Value; 2], written: &'a Value, l
     }
 }
 
+/// The path and both values of each innermost member that differs.
+pub fn differences_between<'a>(path: &str, old: &'a Value, new: &'a Value) -> Vec<(String, [&'a Value; 2])> {
+    let mut leaves = Vec::new();
+    if old != new {
+        differing(path.into(), [old, new], new, &mut leaves);
+    }
+    leaves.into_iter().map(|(path, values, _)| (path, values)).collect()
+}
+
 /// Like YAML's flow style.
-fn show(value: &Value) -> String {
+pub fn show(value: &Value) -> String {
     match value {
         Value::Null => "(none)".into(),
         Value::String(text) if text.trim().is_empty() => value.to_string(),

@@ -3,8 +3,10 @@
 use super::Follower;
 use super::snapshot::{Snapshot, Verdict, spoken};
 use anyhow::Result;
-use ecs_delta_handler::arn::name_of;
+use ecs_delta_core::machine::Search;
+use ecs_delta_core::seen::Halt;
 use ecs_delta_handler::aws::{Api, Aws, AwsError};
+use ecs_delta_handler::clock::sleep;
 use ecs_delta_handler::json::JsonExt;
 use ecs_delta_handler::live::Live;
 use ecs_delta_handler::{diagnosis, observe};
@@ -85,28 +87,29 @@ async fn latest_deployment(aws: &Aws, live: &Live) -> Result<Option<String>, Aws
     if !observe::is_finished(&deployment) {
         return Ok(Some(known.into()));
     }
-    let names = json!({ "applicationName": deployment["applicationName"], "deploymentGroupName": deployment["deploymentGroupName"] });
+    let names = json!({
+        "applicationName": deployment["applicationName"],
+        "deploymentGroupName": deployment["deploymentGroupName"],
+    });
     let group = aws.look_up(Api::GetDeploymentGroup, names).await.unwrap_or_default();
     Ok(Some(group.at("deploymentGroupInfo.lastAttemptedDeployment.deploymentId").some_text().unwrap_or(known).into()))
 }
 
-/// Null if the service has no group.
+/// Null if the service has no group. Throttling is sat out, and the search goes on where it was.
 async fn search_for_group(aws: &Aws, live: &Live) -> Result<Value, AwsError> {
-    const BATCH: usize = 100;
-    let is_ours = |target: &Value| {
-        name_of(target["clusterName"].text()) == live.cluster() && name_of(target["serviceName"].text()) == live.name()
-    };
-    for application in observe::all_pages(aws, Api::ListApplications, json!({}), "applications").await? {
-        let input = json!({ "applicationName": application });
-        for names in observe::all_pages(aws, Api::ListDeploymentGroups, input, "deploymentGroups").await?.chunks(BATCH)
-        {
-            let input = json!({ "applicationName": application, "deploymentGroupNames": names });
-            let groups = aws.read_patiently(Api::BatchGetDeploymentGroups, input).await?;
-            let mut groups = groups["deploymentGroupsInfo"].items().iter();
-            if let Some(group) = groups.find(|group| group["ecsServices"].items().iter().any(is_ours)) {
-                return Ok(group.clone());
+    let (mut search, mut pauses) = (Search::default(), [0.2, 1.0, 3.0, 3.0].into_iter());
+    loop {
+        let found = observe::query(aws, |seen| {
+            let mut next = search.clone();
+            let step = next.step(seen, live, "").map(Option::<&Value>::cloned);
+            if !matches!(step, Err(Halt::Look(_))) {
+                search = next;
             }
+            step
+        });
+        match (found.await, pauses.next()) {
+            (Err(error), Some(pause)) if error.is_transient() => sleep(pause).await,
+            (found, _) => return Ok(found?.ok().flatten().unwrap_or_default()),
         }
     }
-    Ok(Value::Null)
 }

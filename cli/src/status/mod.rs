@@ -41,7 +41,7 @@ fn interval(text: &str) -> Result<Seconds, &'static str> {
 }
 
 pub async fn run(options: &Options) -> Result<ExitCode> {
-    let aws = options.account.connect().await?;
+    let aws = options.account.connect().await?.aws;
     let (cluster, name) = (name_of(&options.cluster), name_of(&options.service));
     let mut follower = Follower { aws: &aws, deployment: String::new(), casualties: Casualties::default() };
     let on_terminal = std::io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb");

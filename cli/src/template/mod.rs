@@ -1,5 +1,8 @@
 //! Reads templates and parameter files as people save them.
 
+pub mod assembly;
+pub mod deployed;
+pub mod nested;
 pub mod parameters;
 mod source;
 pub mod substitution;
@@ -16,15 +19,18 @@ use syntax::Document;
 pub const NATIVE_TYPE: &str = "AWS::ECS::Service";
 pub const CUSTOM_TYPE: &str = "Custom::EcsService";
 pub const REGISTRY_TYPE: &str = "Delta::ECS::Service";
+pub const TASK_DEFINITION_TYPE: &str = "AWS::ECS::TaskDefinition";
 pub const SERVICE_TOKEN_EXPORT: &str = "ecs-delta-service-token";
 /// What a migration appends to a logical id, as the CDK aspect does.
 pub const MIGRATED_SUFFIX: &str = "Delta";
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Template {
     pub source: Source,
     pub document: Document,
     pub value: Value,
+    /// Its nested stacks, once they have been [followed](Template::follow).
+    pub children: nested::Children,
 }
 
 impl Template {
@@ -42,13 +48,14 @@ impl Template {
     pub fn parse(source: Source) -> Result<Self> {
         let document = Document::parse(&source)?;
         let value = document.root.value();
-        // The output of `aws cloudformation get-template`, saved as it is.
-        match &value["TemplateBody"] {
-            Value::String(body) => return Self::parse(Source::new(&format!("{}: TemplateBody", source.name), body)),
+        // The output of `aws cloudformation get-template`, saved as it is or with `--query TemplateBody`.
+        match if value.is_string() { &value } else { &value["TemplateBody"] } {
+            Value::String(body) if !body.contains("Resources") => {}
+            Value::String(body) => return Self::parse(Source::new(&(source.name + source::BODY_SUFFIX), body)),
             body @ Value::Object(_) => return Self::parse(Source::new(&source.name, &format!("{body:#}\n"))),
             _ => {}
         }
-        let template = Self { source, document, value };
+        let template = Self { source, document, value, children: Default::default() };
         template.check_shape()?;
         Ok(template)
     }
@@ -92,8 +99,21 @@ impl Template {
     /// Whether something other than LanguageExtensions rewrites the template, and so may add to it.
     pub fn has_macros(&self) -> bool {
         let transforms = one_or_many(&self.value["Transform"]);
-        transforms.iter().any(|name| name != "AWS::LanguageExtensions") || self.source.text.contains("Fn::Transform")
+        transforms.iter().any(|name| name != "AWS::LanguageExtensions")
+            || ["Fn::Transform", "!Transform"].iter().any(|it| self.source.text.contains(it))
     }
+}
+
+/// Whether an entry of `Transform` is one of those whose effect on a service is known.
+pub fn is_harmless_transform(transform: &Value) -> bool {
+    transform == "AWS::LanguageExtensions"
+        || ["AWS::Serverless", "AWS::SecretsManager"].iter().any(|it| transform.text().starts_with(it))
+}
+
+/// The logical id that a migration gives a service. It drops the suffix where there is one, so that ids do not grow.
+pub fn migrated_id(id: &str) -> String {
+    let stem = id.strip_suffix(MIGRATED_SUFFIX).filter(|stem| !stem.is_empty() && !stem.ends_with(nested::SEPARATOR));
+    stem.map_or_else(|| format!("{id}{MIGRATED_SUFFIX}"), String::from)
 }
 
 /// A native service, or one of ours. The handler serves any `Custom::` name.
@@ -133,4 +153,22 @@ pub fn scalar_text(value: &Value) -> Option<String> {
 pub fn as_function(value: &Value) -> Option<(&str, &Value)> {
     let (name, argument) = value.as_object().filter(|members| members.len() == 1)?.iter().next()?;
     (name == "Ref" || name.starts_with("Fn::")).then_some((name, argument))
+}
+
+/// The resources and parameters that an expression names in a `Ref`, `Fn::GetAtt` or `Fn::Sub`.
+pub fn names_in(value: &Value) -> Vec<&str> {
+    fn stem(name: &str) -> &str {
+        name.split('.').next().unwrap_or(name).trim()
+    }
+    let mut names: Vec<&str> = match as_function(value).map(|(name, it)| (name, it.get(0).unwrap_or(it).text())) {
+        Some(("Ref" | "Fn::GetAtt", name)) => vec![stem(name)],
+        Some(("Fn::Sub", text)) => {
+            let places = substitution::placeholders(text).into_iter();
+            places.filter_map(|place| substitution::name_in(&text[place])).map(stem).collect()
+        }
+        _ => Vec::new(),
+    };
+    let members = value.as_object().into_iter().flat_map(|members| members.values());
+    names.extend(members.chain(value.items()).flat_map(names_in));
+    names
 }

@@ -10,6 +10,8 @@ use std::path::Path;
 /// CloudFormation itself takes 1 MB.
 pub const MAX_FILE_MIB: u64 = 16;
 
+pub const BODY_SUFFIX: &str = ": TemplateBody";
+
 #[derive(Clone, Debug)]
 pub struct Source {
     /// What errors call it.
@@ -38,6 +40,11 @@ impl Source {
             Some(offset) => Err(source.error_at(offset, "this is not UTF-8 text; save the file as UTF-8")),
             None => Ok(source),
         }
+    }
+
+    /// The file that it is, or is the TemplateBody of.
+    pub fn path(&self) -> &Path {
+        Path::new(self.name.trim_end_matches(BODY_SUFFIX))
     }
 
     /// `text` in this file's encoding.

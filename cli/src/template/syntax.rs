@@ -125,7 +125,7 @@ fn members(entries: &[Entry]) -> Map<String, Value> {
     members
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Document {
     pub root: Arc<Node>,
     pub is_json: bool,

@@ -24,7 +24,8 @@ Resources:
 
 fn with_service(properties: &str) -> String {
     format!(
-        "{HEAD}  Web:\n    Type: Delta::ECS::Service\n    Properties:\n      TaskDefinition: web:1\n      {properties}\n"
+        "{HEAD}  Web:\n    Type: Delta::ECS::Service\n    Properties:\n      \
+         TaskDefinition: web:1\n      {properties}\n"
     )
 }
 
@@ -76,7 +77,8 @@ fn an_edit_inside_something_unknown_is_never_missed() {
         ("Tags: !If [Unknown, [{Key: a, Value: one}], []]", "one", "two"),
         ("DesiredCount: !ImportValue one", "one", "two"),
         (
-            "LaunchType: !If [Unknown, FARGATE, !Ref 'AWS::NoValue']\n      DesiredCount: 11\n      CapacityProviderStrategy: !If [Unknown, [], [{CapacityProvider: a}]]",
+            "LaunchType: !If [Unknown, FARGATE, !Ref 'AWS::NoValue']\n      DesiredCount: 11\n      \
+             CapacityProviderStrategy: !If [Unknown, [], [{CapacityProvider: a}]]",
             "11",
             "12",
         ),
@@ -112,8 +114,8 @@ fn a_replacement_carries_along_a_chain_of_any_length() {
 
 #[test]
 fn a_changed_resource_of_another_type_is_named_as_an_assumption() {
-    let nested = "Resources:\n  Net: {Type: 'AWS::CloudFormation::Stack', Properties: {TemplateURL: one}}\n";
-    let before = edited(&edited(SHOP, "Resources:\n", nested), "subnet-a", "!GetAtt Net.Outputs.Subnet");
+    let nested = "Resources:\n  Net: {Type: 'AWS::EC2::Route', Properties: {URL: one}}\n";
+    let before = edited(&edited(SHOP, "Resources:\n", nested), "subnet-a", "!GetAtt Net.Subnet");
     plan(&before, &edited(&before, "URL: one", "URL: two"), &["--detailed-exitcode"])
         .exits(0)
         .says(&["attributes and outputs: Net."]);

@@ -21,6 +21,7 @@ fn every_way_to_save_a_template_gives_the_same_plan() {
         json.replace("  ", "\t").replace('🚀', "\\ud83d\\ude80").into(),
         format!("---\n{after}---\n").into(),
         serde_json::json!({ "TemplateBody": after }).to_string().into(),
+        serde_json::json!(after).to_string().into(),
         edited(&after, "[subnet-a]", "[\n  subnet-a\n  ]").into(),
         format!("Metadata: &base {{Cluster: shop, DesiredCount: 9}}\n{}", edited(&after, "Cluster: shop", "<<: *base"))
             .into(),
@@ -29,39 +30,6 @@ fn every_way_to_save_a_template_gives_the_same_plan() {
     for (index, bytes) in saved.iter().enumerate() {
         let run = Folder::new().with("old", SHOP).with("new", bytes).plan("old", "new", &["--json"]).exits(0);
         assert_eq!(run.out, expected, "variant {index}");
-    }
-}
-
-#[test]
-fn the_usual_parameter_files_are_read() {
-    let before = edited(SHOP, "Parameters:\n", "Parameters:\n  Nets: {Type: CommaDelimitedList, Default: a}\n");
-    let after = edited(&before, "[subnet-a]", "!Ref Nets");
-    for file in [
-        r#"[{"ParameterKey": "Nets", "ParameterValue": "x,y"}, {"ParameterKey": "Image", "UsePreviousValue": true}]"#,
-        r#"["Nets=x,y"]"#,
-        r#"{"Parameters": {"Nets": "x,y"}, "Tags": {"team": "a"}}"#,
-        r#"{"Stacks": [{"StackName": "shop", "Parameters": [{"ParameterKey": "Nets", "ParameterValue": "x,y"}]}]}"#,
-        r#"{"Nets": ["x", "y"], "Other": 1}"#,
-        "template-file-path: app.yaml\nparameters:\n  Nets: x,y\n",
-        "\u{feff}# production\r\nNets = \"x,y\"\r\n\r\n",
-        "Image=shop:1\rNets=x,y # two of them\r",
-        "ParameterKey=Nets,ParameterValue=x,y",
-    ] {
-        let folder = Folder::new().with("old", &before).with("new", &after).with("values", file);
-        folder.plan("old", "new", &["--parameters", "values"]).exits(0).says(&["→ [x, y]"]);
-        folder.plan("old", "new", &["--parameters", "file://values", "--parameter", "Nets=z"]).says(&["→ [z]"]);
-    }
-    for (file, cause) in [
-        ("Image=a\nImage b\n", "line 2: expected KEY=VALUE"),
-        ("- a=b\n- {Key: c}\n", "line 2: expected ParameterKey"),
-        ("- {ParameterKey: Image, ParameterValue: null}", "line 1: expected ParameterKey"),
-    ] {
-        Folder::new()
-            .with("a", SHOP)
-            .with("values", file)
-            .plan("a", "a", &["--parameters", "values"])
-            .exits(1)
-            .says(&[cause]);
     }
 }
 
@@ -104,4 +72,16 @@ fn size_nesting_and_expansion_have_limits() {
     rejected("a.yaml", format!("Resources: {loops}"), &["loops", "limit of"]);
     let conditions = levels(500, &|n| format!("  C{n}: !Not [!Condition C{}]\n", n + 1));
     rejected("a.yaml", format!("{SHOP}    Condition: C0\nConditions:\n{conditions}"), &["limit of 200 levels"]);
+}
+
+#[test]
+fn a_deployed_template_is_known_again_after_packaging_and_without_its_non_ascii_text() {
+    use ecs_delta::template::deployed::{is_same, packaged, parse};
+    let local = "Description: 🚀 Shop\nResources:\n  F: {Type: F, Metadata: {Tag: !Ref T}, \
+                 Properties: {A: 1.10, B: !GetAtt X.Y}}\n";
+    let deployed = "Description: ? Shop\nResources:\n  F:\n    Type: F\n    Metadata: {Tag: v1, SamResourceId: F}\n    \
+                    Properties: {A: 1.1, B: {'Fn::GetAtt': [X, Y]}, CodeUri: 's3://b/k'}\n";
+    let deployed = parse("", deployed).unwrap().value;
+    let matches = |text: &str| is_same(&packaged(&parse("", text).unwrap().value, &deployed), &deployed);
+    assert!(matches(local) && !matches(&edited(local, "1.10", "1.2")) && !matches(&edited(local, "X.Y", "X.Z")));
 }

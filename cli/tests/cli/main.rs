@@ -1,11 +1,16 @@
 //! The `ecs-delta` binary, run as people run it.
 
+mod containers;
 mod expressions;
 mod files;
 mod migrate;
+mod nested;
+mod parameters;
 mod parity;
 mod plan;
+mod preflight;
 mod status;
+mod waits;
 
 use ecs_delta_handler::json::JsonExt;
 use serde_json::Value;
@@ -29,6 +34,7 @@ impl Folder {
     }
 
     fn with(self, name: &str, content: impl AsRef<[u8]>) -> Self {
+        fs::create_dir_all(self.0.join(name).parent().unwrap()).unwrap();
         fs::write(self.0.join(name), content).unwrap();
         self
     }
@@ -134,7 +140,7 @@ Resources:
     Type: AWS::ECS::TaskDefinition
     Properties:
       Family: web
-      ContainerDefinitions: [{Name: app, Image: !Ref Image}]
+      ContainerDefinitions: [{Name: app, Image: !Ref Image, PortMappings: [{ContainerPort: 80}]}]
   Web:
     Type: Custom::EcsService
     Properties:

@@ -224,7 +224,7 @@ Outputs:
 #[test]
 fn services_in_a_loop_move_together() {
     let (folder, run) = migrated(LOOP, "app.yaml", &["--form", "registry"]);
-    run.exits(0).says(&["ApiServiceLiveName=", "WebServiceLiveName="]);
+    run.exits(0).says(&["ApiService, WebService"]);
     let expected = LOOP
         .replace("}Service", "}ServiceDelta")
         .replace("WebService", "WebServiceDelta")
@@ -248,10 +248,11 @@ fn services_in_a_loop_move_together() {
 
 #[test]
 fn the_way_back_retains_removes_imports_and_names_what_is_lost() {
-    let extras = "      ServiceToken: !ImportValue ecs-delta-service-token\n      ExternallyManaged:\n      - DesiredCount\n      Rollout: {OnBusy: FAIL}\n      # Made";
+    let extras = "      ServiceToken: !ImportValue ecs-delta-service-token\n      \
+        ExternallyManaged:\n      - DesiredCount\n      Rollout: {OnBusy: FAIL}\n      # Made";
     let ours = edited(&edited(&native(), "AWS::ECS::Service", "Custom::EcsService"), "      # Made", extras);
     let (folder, run) = migrated(ours, "app.yaml", &["--back"]);
-    run.exits(0).says(&["loses ExternallyManaged", "loses Rollout", "--change-set-type IMPORT"]);
+    run.exits(0).says(&["loses ExternallyManaged", "loses Rollout", "aws ecs untag-resource"]);
     assert_eq!(folder.read("steps/4-own.yaml"), native());
 
     let (removed, mut imported) = (value(&folder, "2-remove.yaml"), value(&folder, "3-import.yaml"));
@@ -274,11 +275,13 @@ fn the_way_back_retains_removes_imports_and_names_what_is_lost() {
 }
 
 #[test]
-fn a_stack_keeps_one_resource_while_its_only_service_is_out() {
+fn a_stack_keeps_a_resource_and_the_arn_while_its_service_is_out() {
     let (folder, _) = migrated("Resources:\n  Web:\n    Type: Delta::ECS::Service\n", "app.yaml", &["--back"]);
     assert_eq!(
         value(&folder, "2-remove.yaml")["Resources"],
-        json!({ "EcsDeltaPlaceholder": { "Type": "AWS::CloudFormation::WaitConditionHandle" } })
+        json!({ "EcsDeltaPlaceholder": {
+            "Type": "AWS::CloudFormation::WaitConditionHandle", "Metadata": { "Web": { "Ref": "WebLiveArn" } },
+        } })
     );
 }
 
@@ -342,14 +345,129 @@ fn a_reference_to_a_secret_is_named_where_a_custom_resource_would_not_get_it() {
     }
 }
 
+const OURS: &str = "\
+Resources:
+  WebDelta:
+    Type: Delta::ECS::Service
+    Properties: {ServiceName: web, TaskDefinition: 'web:1'}
+Outputs:
+  Name: {Value: !Sub '${WebDelta.Name} ${WebDelta}'}
+  Arn: {Value: !GetAtt [WebDelta, ServiceArn]}
+";
+
 #[test]
-fn the_script_takes_the_name_from_either_form_of_physical_id() {
-    let (_, run) = migrated(native(), "app.yaml", &[]);
-    for id in ["arn:aws:ecs:eu-west-1:111122223333:service/shop/web-1", "arn:aws:ecs:::service/shop/web-1|shop"] {
-        let tools = r#"aws() { if [ "$2" = deploy ]; then echo "$@"; else echo "$ID"; fi; }; plan() { :; }"#;
-        let script = format!("{tools}\n{}", run.out.replace("\necs-delta plan", "\nplan"));
-        let mut shell = std::process::Command::new("/bin/sh");
-        let ran = shell.args(["-c", &script]).env_clear().envs([("STACK", "shop"), ("ID", id)]).output();
-        Run::from(ran.unwrap()).exits(0).says(&["--parameter-overrides ServiceLiveName=web-1\n"]);
+fn going_back_and_forth_does_not_grow_the_id() {
+    let mut template = OURS.to_owned();
+    for expected in ["Web", "WebDelta", "Web"] {
+        let (folder, _) = migrated(&template, "app.yaml", &["--back"]);
+        folder.run(&["migrate", "steps/4-own.yaml", "--out", "again", "--form", "registry"]).exits(0);
+        template = folder.read("again/3-own.yaml");
+        assert_eq!(template, OURS.replace("WebDelta", expected));
+        folder.plan("again/1-retain.yaml", "again/2-adopt.yaml", &[]).exits(0).says(&["adopt web"]);
     }
+    let taken = OURS.replace("Delta::", "AWS::").replace("Outputs:", "  Web: {Type: 'AWS::SQS::Queue'}\nOutputs:");
+    assert!(migrated(taken, "app.yaml", &[]).0.read("steps/3-own.yaml").contains("  WebDeltaDelta:"));
+}
+
+#[test]
+fn a_renamed_service_is_pointed_to_the_migration_that_keeps_it() {
+    let worker = "  Task: {Type: 'AWS::ECS::TaskDefinition', Properties: {Family: !GetAtt WebDelta.Name}}
+  Worker: {Type: 'AWS::ECS::Service', Properties: {TaskDefinition: !Ref Task}}\nOutputs:";
+    let template = edited(OURS, "Outputs:", worker);
+    let renamed = template.replace("WebDelta", "Shop");
+    crate::plan(&template, &renamed, &[]).exits(1).says(&["ecs-delta migrate --rename WebDelta=Shop"]);
+
+    let (folder, run) = migrated(&template, "app.yaml", &["--rename", "WebDelta=Shop"]);
+    run.exits(0).says(&["aws ecs tag-resource"]).omits(&["Install ecs-delta", "refused"]);
+    assert_eq!(folder.read("steps/3-own.yaml"), renamed);
+    let adoption = folder.plan("steps/1-retain.yaml", "steps/2-adopt.yaml", &["--json"]).exits(0);
+    assert_eq!(
+        ["WebDelta", "Shop", "Worker"].map(|id| adoption.service(id)["action"].take()),
+        ["none", "update", "none"]
+    );
+    for (rename, cause) in [
+        ("WebDelta", "OLD=NEW"),
+        ("Task=A", "no service Task"),
+        ("WebDelta=Task", "the name Task"),
+        ("WebDelta=a b", "only letters"),
+    ] {
+        migrated(&template, "app.yaml", &["--rename", rename]).1.exits(1).says(&[cause]);
+    }
+}
+
+#[test]
+fn a_service_in_a_nested_stack_is_reached_through_its_parents() {
+    let nesting = |id: &str, file: &str| {
+        format!(
+            "Resources:\n  {id}:\n    Type: AWS::CloudFormation::Stack\n    Properties:\n      TemplateURL: {file}\n"
+        )
+    };
+    let folder =
+        Folder::new().with("root.yaml", nesting("Shop", "mid.yaml")).with("mid.yaml", nesting("Api", "leaf.yaml"));
+    let folder = folder.with("leaf.yaml", native());
+    folder.run(&["migrate", "root.yaml", "--out", "steps"]).exits(0).says(&[
+        "steps for Shop/Api/Service",
+        "copy steps/3-own.Shop.Api.yaml over leaf.yaml",
+        "set BUCKET",
+    ]);
+    assert_eq!(folder.read("steps/3-own.Shop.Api.yaml"), expected_steps()[2].1);
+    let [retain, adopt, own] = ["steps/1-retain.yaml", "steps/2-adopt.yaml", "steps/3-own.yaml"];
+    folder.plan("root.yaml", retain, &["--detailed-exitcode"]).exits(0);
+    folder
+        .plan(retain, adopt, &["--parameter", "ShopApiServiceLiveName=web-1"])
+        .exits(0)
+        .says(&["ServiceDelta", "adopt"]);
+    folder.plan(adopt, own, &["--detailed-exitcode"]).exits(0);
+    folder.plan("root.yaml", adopt, &[]).exits(1).says(&["Shop/Api/Service is not retained"]);
+    let folder = folder.with("mid.yaml", nesting("Api", "https://example.com/leaf.yaml"));
+    folder.run(&["migrate", "root.yaml", "--out", "steps"]).exits(1).says(&["Shop/Api is not looked into", "remote"]);
+}
+
+#[test]
+fn the_roles_that_a_release_will_pass_are_named() {
+    let template = "\
+Resources:
+  Made: {Type: 'AWS::IAM::Role', Properties: {RoleName: shop-task, Path: /team/}}
+  Unnamed: {Type: 'AWS::IAM::Role'}
+  Task:
+    Type: AWS::ECS::TaskDefinition
+    Properties: {TaskRoleArn: !Ref Made, ExecutionRoleArn: !GetAtt Unnamed.Arn}
+  Web:
+    Type: AWS::ECS::Service
+    Properties:
+      TaskDefinition: !Ref Task
+      VolumeConfigurations: [{Name: data, ManagedEBSVolume: {RoleArn: 'arn:aws:iam::111122223333:role/disks'}}]
+  Worker: {Type: 'AWS::ECS::Service', Properties: {TaskDefinition: 'worker:3'}}
+";
+    let roles = [":role/team/shop-task", "the role Unnamed", "111122223333:role/disks", "roles of worker:3"];
+    migrated(template, "app.yaml", &[]).1.exits(0).says(&["PassableRoleArns"]).says(&roles);
+}
+
+#[test]
+fn a_script_refuses_the_steps_of_a_later_migration() {
+    let (folder, first) = migrated(native(), "app.yaml", &[]);
+    let id = first.out.split_once("--id ").unwrap().1.split(' ').next().unwrap();
+    let next = ["migration", "--steps", "steps", "--id", id, "--stack", "shop", "next", "--work", "work"];
+    folder.run(&next).exits(1).says(&["no AWS Region"]);
+    folder.run(&["migrate", "steps/3-own.yaml", "--back", "--out", "steps"]).exits(0);
+    folder.run(&next).exits(1).says(&["another migration"]);
+}
+
+#[test]
+fn a_file_that_another_nested_stack_still_needs_is_not_to_be_overwritten() {
+    let nest = |id| format!("  {id}: {{Type: 'AWS::CloudFormation::Stack', Properties: {{TemplateURL: web.yaml}}}}\n");
+    let folder =
+        Folder::new().with("root.yaml", format!("Resources:\n{}{}", nest("A"), nest("B"))).with("web.yaml", native());
+    let migrate = |flags: &[&str]| folder.run(&[&["migrate", "root.yaml", "--out", "steps"], flags].concat()).exits(0);
+    migrate(&[]).says(&["over web.yaml"]);
+    migrate(&["--resource", "A/Service"]).says(&["Leave web.yaml as it is: B uses it too"]).omits(&["over web.yaml"]);
+}
+
+#[test]
+fn a_saved_template_body_and_a_name_that_a_parameter_leaves_empty_are_migrated() {
+    let unnamed =
+        edited(&native(), "Cluster: shop", "ServiceName: !Ref Service2").replace("Default: Service}", "Default: ''}");
+    let (folder, run) = migrated(json!(unnamed).to_string(), "body.txt", &[]);
+    run.exits(0).omits(&["refused"]);
+    assert!(folder.read("steps/2-adopt.txt").contains("ServiceName: !Ref ServiceLiveName"));
 }

@@ -10,13 +10,15 @@ fn with(properties: &str) -> String {
 
 fn code_deploy() -> String {
     with(
-        "DeploymentController: {Type: CODE_DEPLOY}\nLoadBalancers: [{TargetGroupArn: blue, ContainerName: app, ContainerPort: 80}]",
+        "DeploymentController: {Type: CODE_DEPLOY}\n\
+         LoadBalancers: [{TargetGroupArn: blue, ContainerName: app, ContainerPort: 80}]",
     )
 }
 
 fn live(patch: Value) -> String {
     let service = json!({
-        "serviceName": "web", "status": "ACTIVE", "desiredCount": 40, "launchType": "FARGATE", "enableExecuteCommand": true,
+        "serviceName": "web", "status": "ACTIVE", "desiredCount": 40, "launchType": "FARGATE",
+        "enableExecuteCommand": true,
         "serviceArn": "arn:aws:ecs:eu-west-1:111122223333:service/shop/web",
         "clusterArn": "arn:aws:ecs:eu-west-1:111122223333:cluster/shop",
         "taskDefinition": "arn:aws:ecs:eu-west-1:111122223333:task-definition/web:7",
@@ -76,13 +78,14 @@ fn a_container_edit_restarts_tasks_although_the_service_is_unedited() {
 
 #[test]
 fn code_deploy_gets_one_deployment_with_a_complete_appspec() {
-    let after = edited(&edited(&code_deploy(), "shop:1", "shop:2"), "Count: 2", "Count: 3");
-    let service = plan(&code_deploy(), &after, &["--json"]).service("Web");
+    let before = edited(&code_deploy(), "[subnet-a]", "[subnet-a], SecurityGroups: [sg-a]");
+    let after = edited(&edited(&before, "shop:1", "shop:2"), "Count: 2", "Count: 3");
+    let service = plan(&before, &after, &["--json"]).service("Web");
     assert_eq!([&service["calls"][0]["api"], &service["calls"][1]["api"]], ["UpdateService", "CreateDeployment"]);
     let properties = &appspec(&service["calls"][1]["input"])["Resources"][0]["TargetService"]["Properties"];
     assert_eq!(properties["TaskDefinition"], "${new Task}");
     assert_eq!(properties["NetworkConfiguration"]["AwsvpcConfiguration"]["Subnets"], json!(["subnet-a"]));
-    plan(&code_deploy(), &after, &[]).says(&["CodeDeploy shifts traffic", "AppSpec {", "\"ContainerPort\": 80"]);
+    plan(&before, &after, &[]).says(&["CodeDeploy shifts traffic", "AppSpec {", "\"ContainerPort\": 80"]);
 }
 
 #[test]
@@ -196,7 +199,10 @@ fn no_echo_values_are_masked_in_every_format_even_in_pieces_and_in_live_state() 
 
 #[test]
 fn template_text_cannot_become_markup_or_steer_a_terminal() {
-    let hostile = r#"PlacementConstraints: [{Type: memberOf, Expression: "a | b\n# x ``` </details> @team [l](http://x) \e[2J"}]"#;
+    let hostile = concat!(
+        "PlacementConstraints: [{Type: memberOf, Expression: ",
+        r#""a | b\n# x ``` </details> @team [l](http://x) \e[2J"}]"#,
+    );
     let run = plan(SHOP, &with(hostile), &["--markdown"]).exits(0).omits(&["\x1b", "\n# x"]);
     let row = run.out.lines().find(|line| line.starts_with("| `PlacementConstraints`")).unwrap();
     assert_eq!(row.matches('|').count() - row.matches("\\|").count(), 5, "{row}");

@@ -89,7 +89,10 @@ async fn a_canary_shows_its_share_of_traffic() {
 async fn a_failed_hook_is_found_after_its_task_set_is_gone() {
     let world = shop(fixtures::code_deploy()).await;
     world.add_group(json!({}));
-    let properties = json!({ "TaskDefinition": world.register("app:2"), "LoadBalancerInfo": { "ContainerName": "app", "ContainerPort": 80 } });
+    let properties = json!({
+        "TaskDefinition": world.register("app:2"),
+        "LoadBalancerInfo": { "ContainerName": "app", "ContainerPort": 80 },
+    });
     let appspec = json!({
         "version": "0.0",
         "Resources": [{ "TargetService": { "Type": "AWS::ECS::Service", "Properties": properties } }],

@@ -1,23 +1,25 @@
-//! AWS as JSON in and JSON out. Nothing here retries a write: only the driver knows when that is safe.
+//! AWS as JSON in and JSON out. Nothing here retries a write: only the core knows when that is safe.
 
-mod api;
-mod error;
+mod clients;
 pub mod http;
+mod preflight;
 mod sdk;
-mod signed;
+mod typed;
 
 use crate::clock::{MINUTE, Seconds, duration, sleep};
 use crate::log::Log;
-pub use api::{Api, Call, Service};
 use aws_config::retry::RetryConfig;
 use aws_config::stalled_stream_protection::StalledStreamProtectionConfig;
 use aws_config::timeout::TimeoutConfig;
 use aws_config::{BehaviorVersion, ConfigLoader, SdkConfig};
 use aws_smithy_runtime_api::client::http::{SharedHttpConnector, http_client_fn};
-pub(crate) use error::root_cause;
-pub use error::{AwsError, ErrorKind};
+use clients::Clients;
+pub use ecs_delta_core::aws::{Api, AwsError, Call, ErrorKind, Service};
+use futures_util::future::BoxFuture;
 use serde_json::Value;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+
+const GLANCE: Seconds = 2.0;
 
 /// The SDK's usual settings, on our connector and with its retries off.
 pub fn config_loader(http: &SharedHttpConnector) -> ConfigLoader {
@@ -29,31 +31,30 @@ pub fn config_loader(http: &SharedHttpConnector) -> ConfigLoader {
         .timeout_config(TimeoutConfig::builder().operation_timeout(duration(http::REQUEST_TIMEOUT)).build())
 }
 
+/// Carries calls in place of the SDK, for a program that embeds the handler.
+pub trait Transport: Send + Sync {
+    fn send(&self, api: Api, input: &Value) -> BoxFuture<'static, Result<Value, AwsError>>;
+}
+
 /// The clients of one invocation. They hold its credentials, so they are never reused.
 pub struct Aws {
-    config: SdkConfig,
-    http: SharedHttpConnector,
-    ecs: OnceLock<aws_sdk_ecs::Client>,
-    code_deploy: OnceLock<aws_sdk_codedeploy::Client>,
+    clients: Clients,
+    transport: Option<Arc<dyn Transport>>,
     pub log: Arc<Log>,
 }
 
 impl Aws {
-    /// `config` comes from [`config_loader`].
-    pub fn new(config: SdkConfig, http: SharedHttpConnector, log: Arc<Log>) -> Self {
-        Self { config, http, ecs: OnceLock::new(), code_deploy: OnceLock::new(), log }
+    /// `config` comes from [`config_loader`], and has the connector in it already.
+    pub fn new(config: SdkConfig, _: SharedHttpConnector, log: Arc<Log>) -> Self {
+        Self { clients: Clients::new(config), transport: None, log }
     }
 
-    fn ecs(&self) -> &aws_sdk_ecs::Client {
-        self.ecs.get_or_init(|| aws_sdk_ecs::Client::new(&self.config))
-    }
-
-    fn code_deploy(&self) -> &aws_sdk_codedeploy::Client {
-        self.code_deploy.get_or_init(|| aws_sdk_codedeploy::Client::new(&self.config))
+    pub fn through(self, transport: Option<Arc<dyn Transport>>) -> Self {
+        Self { transport, ..self }
     }
 
     pub fn region(&self) -> &str {
-        self.config.region().map_or("", AsRef::as_ref)
+        self.clients.config.region().map_or("", AsRef::as_ref)
     }
 
     /// One attempt.
@@ -93,14 +94,30 @@ impl Aws {
 
     /// A read that only adds detail or a safety check: the operation goes on without it.
     pub async fn look_up(&self, api: Api, input: Value) -> Option<Value> {
+        self.try_look_up(api, input).await.ok()
+    }
+
+    pub async fn try_look_up(&self, api: Api, input: Value) -> Result<Value, AwsError> {
         let result = self.read_patiently(api, input).await;
-        result.inspect_err(|error| self.log.decision(&format!("Going on without a look-up: {error}"))).ok()
+        result.inspect_err(|error| self.log.decision(&format!("Going on without a look-up: {error}")))
+    }
+
+    /// The same with one short attempt, for what must not hold a release up.
+    pub async fn glance(&self, api: Api, input: Value) -> Result<Value, AwsError> {
+        let result = tokio::time::timeout(duration(GLANCE), self.send(api, &input)).await;
+        let result = result.unwrap_or_else(|elapsed| Err(AwsError::unanswered(api, &elapsed)));
+        // A refusal is an answer here, and its wording may quote a log option.
+        result.inspect_err(|error| self.log.decision(&format!("The look-up {api} ended with {}.", error.code)))
     }
 
     async fn send(&self, api: Api, input: &Value) -> Result<Value, AwsError> {
-        let result = match api.service() {
-            Service::Ecs | Service::CodeDeploy => sdk::send(self, api, input).await,
-            _ => signed::send(self, api, input).await,
+        let result = match (&self.transport, api.service()) {
+            (Some(transport), _) => tokio::time::timeout(duration(http::REQUEST_TIMEOUT), transport.send(api, input))
+                .await
+                .unwrap_or_else(|elapsed| Err(AwsError::unanswered(api, &elapsed))),
+            (None, Service::Ecs | Service::CodeDeploy) => sdk::send(&self.clients, api, input).await,
+            (None, _) if input["region"].is_string() => preflight::send(&self.clients, api, input).await,
+            (None, _) => typed::send(&self.clients, api, input).await,
         };
         result
             .map_err(|error| AwsError { message: crate::json::shorten(&self.log.scrub(&error.message), 700), ..error })

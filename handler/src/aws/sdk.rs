@@ -1,10 +1,9 @@
 //! Drives the ECS and CodeDeploy SDKs with JSON, through their own schema-based codec.
 //!
-//! This is the only file that knows SDK types, and the reason that the smithy crates are pinned.
+//! This is the reason that the smithy crates are pinned.
 //! The codec skips members that it does not know, so properties are validated before they get here.
 
-use super::{Api, Aws, AwsError};
-use aws_sdk_ecs::error::{ProvideErrorMetadata, SdkError};
+use super::clients::{Clients, to_error};
 use aws_smithy_json::codec::JsonCodec;
 use aws_smithy_runtime_api::box_error::BoxError;
 use aws_smithy_runtime_api::client::interceptors::Intercept;
@@ -12,11 +11,11 @@ use aws_smithy_runtime_api::client::interceptors::context::{
     AfterDeserializationInterceptorContextRef, BeforeSerializationInterceptorContextMut,
     BeforeTransmitInterceptorContextMut, Input,
 };
-use aws_smithy_runtime_api::client::orchestrator::HttpResponse;
 use aws_smithy_runtime_api::client::runtime_components::RuntimeComponents;
 use aws_smithy_schema::codec::Codec;
 use aws_smithy_schema::serde::{SerializableStruct, ShapeSerializer};
 use aws_smithy_types::config_bag::ConfigBag;
+use ecs_delta_core::aws::{Api, AwsError};
 use serde_json::Value;
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -94,37 +93,21 @@ fn to_json(api: Api, output: &dyn SerializableStruct) -> Result<Value, AwsError>
     serde_json::from_slice(&serializer.finish()).map_err(|error| AwsError::unanswered(api, &error))
 }
 
-fn to_error<E>(api: Api, error: &SdkError<E, HttpResponse>) -> AwsError
-where
-    E: ProvideErrorMetadata + std::error::Error + 'static,
-{
-    match (error, error.raw_response().map(|response| response.status())) {
-        (SdkError::ServiceError(_), Some(status)) if !status.is_success() => AwsError::answered(
-            api,
-            status.as_u16(),
-            error.code().unwrap_or_default(),
-            error.message().unwrap_or_default(),
-        ),
-        (SdkError::ConstructionFailure(_), _) => AwsError::unsendable(api, error),
-        // A refusal with an unreadable body is still a refusal.
-        (_, Some(status)) if status.is_client_error() => AwsError::answered(api, status.as_u16(), "", ""),
-        _ => AwsError::unanswered(api, error),
-    }
-}
-
 macro_rules! operations {
     ($($client:ident, $sdk:ident: { $($api:ident $method:ident $input:ident,)* })*) => {
-        pub(super) async fn send(aws: &Aws, api: Api, input: &Value) -> Result<Value, AwsError> {
+        pub(super) async fn send(clients: &Clients, api: Api, input: &Value) -> Result<Value, AwsError> {
             let (codec, json, verbatim) = (JsonCodec::default(), input.to_string(), Verbatim::if_needed(api, input));
             match api {
                 $($(Api::$api => {
-                    let input = $sdk::operation::$method::$input::deserialize(&mut codec.create_deserializer(json.as_bytes()));
-                    let input = WholeInput(Mutex::new(Some(Input::erase(input.map_err(|error| AwsError::unsendable(api, &error))?))));
-                    let call = aws.$client().$method().customize().interceptor(input).interceptor(verbatim.clone());
+                    let mut reader = codec.create_deserializer(json.as_bytes());
+                    let input = $sdk::operation::$method::$input::deserialize(&mut reader);
+                    let input = input.map_err(|error| AwsError::unsendable(api, &error))?;
+                    let input = WholeInput(Mutex::new(Some(Input::erase(input))));
+                    let call = clients.$client().$method().customize().interceptor(input).interceptor(verbatim.clone());
                     let output = Box::pin(call.send()).await.map_err(|error| to_error(api, &error))?;
                     verbatim.reply.get().cloned().map_or_else(|| to_json(api, &output), Ok)
                 })*)*
-                _ => unreachable!("{api} is not an SDK call"),
+                _ => unreachable!("{api} is no call to ECS or CodeDeploy"),
             }
         }
     };

@@ -2,17 +2,19 @@
 //! deadline, and PUT the answer.
 
 use super::reply::ResponseUrl;
-use super::{Invocation, Unanswered, without_panic};
+use super::{Connect, Invocation, Unanswered, without_panic};
 use crate::arn::ServiceArn;
 use crate::aws::{Api, Aws, AwsError, Call};
 use crate::clock::{MINUTE, Seconds, duration, sleep};
-use crate::digest::digest;
-use crate::driver::{Action, Form, Operation, Outcome, Progress, Request};
 use crate::failure::Failure;
 use crate::json::{JsonExt, shorten};
 use crate::log::Log;
-use crate::model::{Properties, coerce};
+use crate::model::Properties;
 use crate::records::Resource;
+use crate::runner::advance;
+use ecs_delta_core::digest::digest;
+use ecs_delta_core::machine::{self, Action, Form, Outcome, Progress, Request};
+use ecs_delta_core::time::HOUR;
 use serde_json::{Value, json};
 use std::sync::Arc;
 
@@ -24,9 +26,8 @@ const HAND_OVER_TIMEOUT: Seconds = 3.0;
 const LONGEST_HAND_OVER_PAUSE: Seconds = 2.0;
 /// The physical id of a Create that made nothing. Deleting it does nothing.
 const NOT_CREATED: &str = "ecs-delta-not-created";
-const HOUR: Seconds = 60.0 * MINUTE;
 
-pub async fn handle(invocation: &Invocation, mut event: Value) -> Result<(), Unanswered> {
+pub async fn handle(invocation: &Invocation, connect: Connect<'_>, mut event: Value) -> Result<(), Unanswered> {
     let resource = Resource {
         stack_id: event["StackId"].some_text().map(String::from),
         logical_id: shorten(event["LogicalResourceId"].text(), 255),
@@ -37,20 +38,22 @@ pub async fn handle(invocation: &Invocation, mut event: Value) -> Result<(), Una
     let Some(url) = ResponseUrl::parse(url) else {
         return Err(Unanswered("ResponseURL: expected an HTTPS URL, or HTTP on loopback. Nothing was done.".into()));
     };
-    let aws = invocation.aws(invocation.config.clone(), &log);
+    let aws = connect(invocation.config.clone(), &log);
     let handed_over = event.remove_key(HAND_OVER).unwrap_or_default();
 
-    let mut progress = Progress::load(&handed_over["context"]);
+    let mut progress = None;
     let work = async {
         let request = request(&event, resource, url.signed_at(invocation.clock.now()))?;
         log.hide(request.desired.secrets().chain(request.previous.secrets()));
-        run(invocation, &aws, &request, &event, handed_over["count"].int(), &mut progress).await
+        let fresh = || Progress::new(&request, invocation.clock.now());
+        let progress = progress.insert(machine::load(&handed_over["context"], &request).unwrap_or_else(fresh));
+        run(invocation, &aws, &request, &event, handed_over["count"].int(), progress).await
     };
     let Some(result) = without_panic(work).await.flatten().map(|done| done.then_some(())).transpose() else {
         return Ok(());
     };
 
-    let answer = answer(&event, &progress.unwrap_or_default(), result);
+    let answer = answer(&event, progress.as_ref(), result);
     log.decision(&format!("Answering {}. {}", answer["Status"].text(), answer["Reason"].text()));
     let sent = url.put(&invocation.http, answer, invocation.clock, invocation.deadline).await;
     sent.map_err(|problem| Unanswered(format!("CloudFormation could not be answered: {}", log.scrub(&problem))))
@@ -66,7 +69,7 @@ fn request(event: &Value, resource: Resource, issued: Option<Seconds>) -> Result
     if action == Action::Update && !event["OldResourceProperties"].is_object() {
         return Err(Failure::invalid("OldResourceProperties: missing, so what changed cannot be known."));
     }
-    let timeout = coerce::number(&event["ResourceProperties"]["ServiceTimeout"]).filter(|seconds| *seconds >= 1.0);
+    let timeout = crate::plan::waits::custom_time_limit(&event["ResourceProperties"]);
     // CloudFormation has been seen to reuse a request id, but signs a new URL for each request.
     let identity =
         ["StackId", "LogicalResourceId", "RequestId", "RequestType", "ResponseURL"].map(|name| event[name].text());
@@ -79,33 +82,31 @@ fn request(event: &Value, resource: Resource, issued: Option<Seconds>) -> Result
         resource,
         physical_id: event["PhysicalResourceId"].text().into(),
         previous,
+        lacks_previous: false,
         desired,
-        time_limit: timeout.unwrap_or(HOUR).min(if action == Action::Delete { HOUR / 2.0 } else { HOUR }),
+        time_limit: if action == Action::Delete { timeout.min(HOUR / 2.0) } else { timeout },
         issued,
     })
 }
 
 /// True when the operation has succeeded, false when answering is no longer this invocation's job.
-/// `saved` stays current, so that even after a panic the answer names a service that was made.
+/// `progress` stays current, so that even after a panic the answer names a service that was made.
 async fn run(
     invocation: &Invocation,
     aws: &Aws,
     request: &Request,
     event: &Value,
     hand_overs: i64,
-    saved: &mut Option<Progress>,
+    progress: &mut Progress,
 ) -> Result<bool, Failure> {
     let clock = invocation.clock;
     let span = (invocation.deadline - clock.now()).max(0.0);
     // Early enough to stop a deployment and answer, should the hand-over fail.
     let mut hand_over_at = invocation.deadline - (span / 3.0).min(1.5 * MINUTE);
     let last_moment = invocation.deadline - (span / 8.0).min(20.0);
-    let mut operation = Operation::new(request, aws, clock, saved.clone());
     let mut why_last = String::new();
     loop {
-        let outcome = without_panic(operation.advance(hand_over_at.min(last_moment))).await;
-        *saved = Some(operation.progress.clone());
-        let pause = match outcome? {
+        let pause = match advance(request, progress, aws, clock, hand_over_at.min(last_moment)).await {
             Outcome::Done => return Ok(true),
             Outcome::Failed(failure) => return Err(Failure::new(failure.code, format!("{failure}{why_last}"))),
             Outcome::Overtaken => return Ok(false),
@@ -115,12 +116,12 @@ async fn run(
         if clock.now() < hand_over_at {
             continue;
         }
-        let Err(obstacle) = hand_over(invocation, aws, event, hand_overs + 1, &operation.progress).await else {
+        let Err(obstacle) = hand_over(invocation, aws, event, hand_overs + 1, progress).await else {
             return Ok(false);
         };
         aws.log.decision(&format!("Could not hand over, so this invocation has to answer: {obstacle}"));
         why_last = format!(" The handler could not go on in a new invocation: {obstacle}");
-        operation.progress.cut_off = Some(last_moment);
+        progress.cut_off = Some(last_moment);
         hand_over_at = Seconds::INFINITY;
     }
 }
@@ -137,7 +138,7 @@ async fn hand_over(
         return Err("Lambda would take it for a recursive loop. Raise the function's Timeout.".into());
     }
     let mut payload = event.clone();
-    payload[HAND_OVER] = json!({ "version": 1, "count": count, "context": progress.save() });
+    payload[HAND_OVER] = json!({ "version": 1, "count": count, "context": machine::save(progress) });
     let call = Call::new(Api::Invoke, json!({ "FunctionName": invocation.function_arn, "Payload": payload }));
     let stop_at = invocation.clock.now() + (invocation.deadline - invocation.clock.now()) / 4.0;
     let mut pause: Seconds = 0.25;
@@ -153,9 +154,10 @@ async fn hand_over(
     }
 }
 
-fn answer(event: &Value, progress: &Progress, result: Result<(), Failure>) -> Value {
+fn answer(event: &Value, progress: Option<&Progress>, result: Result<(), Failure>) -> Value {
     // A new id means a replacement, so a failed one answers with the old id.
-    let made = progress.service.as_deref().filter(|_| result.is_ok() || event["RequestType"] == "Create");
+    let made =
+        progress.and_then(|it| it.service.as_deref()).filter(|_| result.is_ok() || event["RequestType"] == "Create");
     let fits = |text: &&str, bytes: usize| json!(text).to_string().len() <= bytes + 2;
     let given = event["PhysicalResourceId"].some_text().filter(|id| event["RequestType"] != "Create" && fits(id, 1024));
     let id = made.or(given).unwrap_or(NOT_CREATED);
@@ -170,7 +172,7 @@ fn answer(event: &Value, progress: &Progress, result: Result<(), Failure>) -> Va
     match result {
         Err(failure) => answer["Reason"] = failure.message.into(),
         Ok(()) => {
-            if !progress.note.is_empty() {
+            if let Some(progress) = progress.filter(|progress| !progress.note.is_empty()) {
                 answer["Reason"] = progress.note.as_str().into();
             }
             answer["Data"] = json!({ "ServiceArn": id, "Name": ServiceArn::parse(id).map_or("", |arn| arn.name) });

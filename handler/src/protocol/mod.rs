@@ -1,11 +1,11 @@
-//! The two protocols: thin adapters on one driver, told apart by the event's shape.
+//! The two protocols: thin adapters on one runner, told apart by the event's shape.
 
 mod custom;
 mod event;
 mod registry;
 mod reply;
 
-use crate::aws::Aws;
+use crate::aws::{Aws, Transport};
 use crate::clock::{Clock, Seconds};
 use crate::failure::{Code, Failure};
 use crate::log::Log;
@@ -28,11 +28,8 @@ pub struct Invocation {
     pub deadline: Seconds,
 }
 
-impl Invocation {
-    fn aws(&self, config: SdkConfig, log: &Arc<Log>) -> Aws {
-        Aws::new(config, self.http.clone(), log.clone())
-    }
-}
+/// Makes an invocation's clients, from some credentials.
+type Connect<'a> = &'a (dyn Fn(SdkConfig, &Arc<Log>) -> Aws + Sync);
 
 /// The invocation's error: CloudFormation could not be answered. Lambda then retries the event.
 #[derive(Debug, thiserror::Error)]
@@ -41,11 +38,22 @@ pub struct Unanswered(String);
 
 /// Returns the registry form's progress event, or null for the custom form.
 pub async fn handle(invocation: &Invocation, event: &RawValue) -> Result<Value, Unanswered> {
+    handle_through(invocation, event, None).await
+}
+
+/// The same, with every call to AWS going through `transport` if there is one.
+pub async fn handle_through(
+    invocation: &Invocation,
+    event: &RawValue,
+    transport: Option<Arc<dyn Transport>>,
+) -> Result<Value, Unanswered> {
+    let connect =
+        |config, log: &Arc<Log>| Aws::new(config, invocation.http.clone(), log.clone()).through(transport.clone());
     let event = event::parse(event);
     if event.get("RequestType").is_some() || event.get("ResponseURL").is_some() {
-        custom::handle(invocation, event).await.map(|()| Value::Null)
+        custom::handle(invocation, &connect, event).await.map(|()| Value::Null)
     } else {
-        Ok(registry::handle(invocation, &event).await)
+        Ok(registry::handle(invocation, &connect, &event).await)
     }
 }
 

@@ -1,22 +1,24 @@
 //! The registry type's protocol, version 2.0.0: CloudFormation calls back until we are done.
 
-use super::{Invocation, without_panic};
+use super::{Connect, Invocation, without_panic};
 use crate::arn::ServiceArn;
 use crate::aws::{Api, Aws, Call};
-use crate::clock::{Clock, MINUTE, Seconds, duration, sleep};
-use crate::digest::digest;
-use crate::driver::{Action, Form, Interrupt, Operation, Outcome, Progress, Request};
+use crate::clock::{Clock, Seconds, duration, sleep};
 use crate::failure::{Code, Failure};
 use crate::json::{JsonExt, shorten};
 use crate::log::Log;
 use crate::model::schema::SCHEMA;
 use crate::model::{Properties, Tags, coerce};
 use crate::plan::{StackTags, edit_digest};
-use crate::read;
 use crate::records::Resource;
+use crate::runner::{advance, ask};
 use aws_config::{Region, SdkConfig};
 use aws_credential_types::Credentials;
 use aws_credential_types::provider::SharedCredentialsProvider;
+use ecs_delta_core::digest::digest;
+use ecs_delta_core::machine::{self, Action, Form, Outcome, Progress, Request};
+use ecs_delta_core::read;
+use ecs_delta_core::seen::{Halt, Seen, Step};
 use serde_json::{Value, json};
 use std::sync::Arc;
 
@@ -26,7 +28,7 @@ const READ_TIME: Seconds = 20.0;
 const LOG_TIME: Seconds = 4.0;
 const MESSAGE_BYTES: usize = 2000;
 
-pub async fn handle(invocation: &Invocation, event: &Value) -> Value {
+pub async fn handle(invocation: &Invocation, connect: Connect<'_>, event: &Value) -> Value {
     let data = &event["requestData"];
     let resource = Resource {
         stack_id: event["stackId"].some_text().map(String::from),
@@ -36,7 +38,7 @@ pub async fn handle(invocation: &Invocation, event: &Value) -> Value {
     for role in ["callerCredentials", "providerCredentials"] {
         log.hide(["accessKeyId", "secretAccessKey", "sessionToken"].map(|part| data[role][part].text()));
     }
-    let reply = without_panic(dispatch(invocation, event, &resource, &log))
+    let reply = without_panic(dispatch(invocation, connect, event, &resource, &log))
         .await
         .flatten()
         .unwrap_or_else(|failure| failed(&failure));
@@ -46,7 +48,7 @@ pub async fn handle(invocation: &Invocation, event: &Value) -> Value {
     if let (Some(config), Some(group)) =
         (config_for(invocation, event, "providerCredentials"), data["providerLogGroupName"].some_text())
     {
-        let aws = invocation.aws(config, &log);
+        let aws = connect(config, &log);
         let time_left = LOG_TIME.min(invocation.deadline - invocation.clock.now() - 0.5);
         if tokio::time::timeout(duration(time_left), deliver_log(&aws, group, &resource)).await.is_err() {
             log.decision("Delivering the log timed out.");
@@ -79,6 +81,7 @@ fn config_for(invocation: &Invocation, event: &Value, role: &str) -> Option<SdkC
 
 async fn dispatch(
     invocation: &Invocation,
+    connect: Connect<'_>,
     event: &Value,
     resource: &Resource,
     log: &Arc<Log>,
@@ -95,7 +98,7 @@ async fn dispatch(
             "The request has no credentials: register the type with an execution role.",
         )
     };
-    let aws = invocation.aws(config_for(invocation, event, "callerCredentials").ok_or_else(missing)?, log);
+    let aws = connect(config_for(invocation, event, "callerCredentials").ok_or_else(missing)?, log);
     let (data, clock) = (&event["requestData"], invocation.clock);
     let (previous, desired) =
         (Properties::parse(&data["previousResourceProperties"]), Properties::parse(&data["resourceProperties"]));
@@ -113,22 +116,20 @@ async fn dispatch(
         "DELETE" => (Action::Delete, "delete"),
         "READ" => {
             let model =
-                persist(clock, until(READ_TIME), || read::read(&aws, arn, &desired, &stack_tags.desired)).await?;
+                persist(&aws, clock, until(READ_TIME), |seen| read::read(seen, arn, &desired, &stack_tags.desired))
+                    .await?;
             return Ok(json!({ "status": "SUCCESS", "resourceModel": model }));
         }
         _ => {
             let (models, token) =
-                persist(clock, until(READ_TIME), || read::list(&aws, event["nextToken"].some_text())).await?;
+                persist(&aws, clock, until(READ_TIME), |seen| read::list(seen, event["nextToken"].some_text())).await?;
             let mut reply = json!({ "status": "SUCCESS", "resourceModels": models });
             token.into_iter().for_each(|token| reply["nextToken"] = token.into());
             return Ok(reply);
         }
     };
-    if action == Action::Update && !arn.is_empty() && !data["previousResourceProperties"].is_object() {
-        return Err(Failure::invalid("previousResourceProperties: missing, so what changed cannot be known."));
-    }
     let rollback = coerce::boolean(&event["rollback"]) == Some(true);
-    let timeout = SCHEMA["handlers"][handler]["timeoutInMinutes"].int() as Seconds * MINUTE;
+    let timeout = crate::plan::waits::registry_time_limit(handler);
     let identity = [
         event["bearerToken"].text(),
         event["stackId"].text(),
@@ -143,22 +144,76 @@ async fn dispatch(
         resource: resource.clone(),
         physical_id: if action == Action::Create { String::new() } else { arn.into() },
         previous,
+        lacks_previous: action == Action::Update && !arn.is_empty() && !data["previousResourceProperties"].is_object(),
         desired,
         time_limit: if action == Action::Delete { timeout / 2.0 } else { timeout },
         issued: None,
     };
-    let mut operation = Operation::new(&request, &aws, clock, Progress::load(&event["callbackContext"]));
-    let outcome = without_panic(operation.advance(until(WORK_TIME))).await.unwrap_or_else(Outcome::Failed);
-    Ok(progress_event(&request, &operation.progress, outcome, &data["resourceProperties"]))
+    let saved = machine::load(&event["callbackContext"], &request);
+    let is_first_of_a_create = action == Action::Create && saved.is_none();
+    let mut progress = saved.unwrap_or_else(|| Progress::new(&request, clock.now()));
+    let outcome = match is_first_of_a_create {
+        true => {
+            without_panic(identify(&request, &mut progress, &aws, clock, until(WORK_TIME), &arn_prefix(event))).await
+        }
+        false => without_panic(advance(&request, &mut progress, &aws, clock, until(WORK_TIME))).await,
+    };
+    let mut outcome = outcome.unwrap_or_else(Outcome::Failed);
+    // A callback's delay is in whole seconds. Without its jitter, the same callers would be last in every second.
+    if let Outcome::Paused(pause) = &mut outcome
+        && progress.troubles > 0
+        && clock.now() + 1.0 < invocation.deadline
+    {
+        sleep(pause.fract()).await;
+        *pause = pause.floor();
+    }
+    Ok(progress_event(&request, &progress, outcome, &data["resourceProperties"]))
+}
+
+/// A Create's every reply has to name the service, unless the first one fails. A fixed name may be somebody else's by
+/// the time of a callback, so the first call tries for as long as it may before it names a service that does not exist.
+async fn identify(
+    request: &Request,
+    progress: &mut Progress,
+    aws: &Aws,
+    clock: Clock,
+    until: Seconds,
+    arn_prefix: &str,
+) -> Outcome {
+    loop {
+        let outcome = advance(request, progress, aws, clock, until).await;
+        let (&Outcome::Paused(pause), None) = (&outcome, progress.identifier()) else { return outcome };
+        if !request.desired.get("ServiceName").is_blank() && clock.now() + pause + 1.0 < until {
+            sleep(pause).await;
+            continue;
+        }
+        progress.announce(request, arn_prefix);
+        if progress.identifier().is_some() {
+            return outcome;
+        }
+        let trouble = progress.last_trouble.clone().filter(|_| progress.troubles > 0);
+        let trouble = trouble.unwrap_or_else(|| Failure::new(Code::NetworkFailure, "ECS did not answer in time."));
+        return Outcome::Failed(trouble);
+    }
+}
+
+/// `arn:partition:ecs:region:account`
+fn arn_prefix(event: &Value) -> String {
+    let region = event["region"].text();
+    let by_region =
+        [("cn-", "aws-cn"), ("us-gov-", "aws-us-gov")].into_iter().find(|(start, _)| region.starts_with(start));
+    let partition = event["stackId"].text().split(':').nth(1).unwrap_or(by_region.map_or("aws", |(_, name)| name));
+    format!("arn:{partition}:ecs:{region}:{}", event["awsAccountId"].text())
 }
 
 fn progress_event(request: &Request, progress: &Progress, outcome: Outcome, given: &Value) -> Value {
     let mut reply = match &outcome {
         Outcome::Done => json!({ "status": "SUCCESS" }),
         Outcome::Failed(failure) => failed(failure),
-        Outcome::Overtaken => failed(&Failure::unstable("A later operation has taken over this service.")),
+        Outcome::Overtaken => failed(&machine::overtaken()),
         Outcome::Paused(pause) => {
-            json!({ "status": "IN_PROGRESS", "callbackContext": progress.save(), "callbackDelaySeconds": pause.ceil().max(1.0) as i64 })
+            let (context, delay) = (machine::save(progress), pause.ceil().max(1.0) as i64);
+            json!({ "status": "IN_PROGRESS", "callbackContext": context, "callbackDelaySeconds": delay })
         }
     };
     if reply["message"].is_null() && !progress.note.is_empty() {
@@ -173,8 +228,8 @@ fn progress_event(request: &Request, progress: &Progress, outcome: Outcome, give
     } else if request.desired.check().is_err() && given.is_object() {
         model = given.clone();
     }
-    // CloudFormation deletes what a failed Create names, so only a service that is ours is named.
-    let arn = progress.service.as_deref().unwrap_or(&request.physical_id);
+    // CloudFormation deletes what a failed Create names, so a service that is known to be another's is never named.
+    let arn = progress.identifier().unwrap_or(&request.physical_id);
     let name = ServiceArn::parse(arn).map(|arn| arn.name);
     if let Some(name) = name {
         model["ServiceArn"] = arn.into();
@@ -199,21 +254,22 @@ fn tags(given: &Value) -> Tags {
 }
 
 /// Read and List get no callback, so they sit out throttling for as long as they may.
-async fn persist<T, F: Future<Output = Result<T, Interrupt>>>(
+async fn persist<T>(
+    aws: &Aws,
     clock: Clock,
     until: Seconds,
-    attempt: impl Fn() -> F,
+    question: impl Fn(&Seen) -> Step<T>,
 ) -> Result<T, Failure> {
     let mut pause = 0.25;
     loop {
-        match tokio::time::timeout(duration(until - clock.now()), attempt()).await {
+        match tokio::time::timeout(duration(until - clock.now()), ask(aws, &question)).await {
             Ok(Ok(result)) => return Ok(result),
-            Ok(Err(Interrupt::Transient(_))) if clock.now() + 2.0 * pause + 1.0 < until => {
+            Ok(Err(Halt::Trouble(_))) if clock.now() + 2.0 * pause + 1.0 < until => {
                 sleep(pause * (1.0 + fastrand::f64())).await
             }
-            Ok(Err(Interrupt::Transient(error))) => return Err(error.into()),
-            Ok(Err(Interrupt::Fail(failure))) => return Err(failure),
-            Ok(Err(Interrupt::Overtaken)) | Err(_) => {
+            Ok(Err(Halt::Trouble(error))) => return Err(error.into()),
+            Ok(Err(Halt::Fail(failure))) => return Err(failure),
+            _ => {
                 return Err(Failure::new(Code::NetworkFailure, "ECS did not answer in time."));
             }
         }

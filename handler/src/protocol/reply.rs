@@ -1,11 +1,11 @@
 //! The custom form's answer: a PUT to a presigned URL, which is a secret.
 
 use crate::aws::http::exchange;
-use crate::aws::root_cause;
 use crate::clock::{Clock, Seconds, sleep};
 use crate::json::{JsonExt, shorten};
 use aws_smithy_runtime_api::client::http::SharedHttpConnector;
 use aws_smithy_types::date_time::{DateTime, Format};
+use ecs_delta_core::aws::root_cause;
 use http::Uri;
 use serde_json::Value;
 use std::net::IpAddr;
@@ -27,13 +27,13 @@ impl ResponseUrl {
     }
 
     /// When the URL was signed, which is when CloudFormation sent the request. A date outside the
-    /// two hours that such a URL lasts tells nothing.
+    /// two hours that such a URL lasts, give or take what clocks may differ by, tells nothing.
     pub fn signed_at(&self, now: Seconds) -> Option<Seconds> {
         let (_, date) = form_urlencoded::parse(self.0.query()?.as_bytes()).find(|(name, _)| name == "X-Amz-Date")?;
         let part = |range| date.get(range);
         let date = format!("{}-{}-{}:{}:{}", part(0..4)?, part(4..6)?, part(6..11)?, part(11..13)?, part(13..16)?);
         let signed = DateTime::from_str(&date, Format::DateTime).ok()?.as_secs_f64();
-        (0.0..7200.0).contains(&(now - signed)).then_some(signed)
+        (-300.0..7200.0).contains(&(now - signed)).then_some(signed)
     }
 
     /// Tries until `deadline`. The error never holds the URL.

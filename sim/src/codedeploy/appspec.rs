@@ -9,17 +9,10 @@ use serde_json::{Value, json};
 
 use crate::error::{ApiError, Result};
 use crate::json::{Members, without_nulls};
+use crate::model::release::AppSpec;
 
 const HOOKS: [&str; 5] =
     ["BeforeInstall", "AfterInstall", "AfterAllowTestTraffic", "BeforeAllowTraffic", "AfterAllowTraffic"];
-
-#[derive(Default)]
-pub struct AppSpec {
-    /// The new task set, in ECS's member names, without its target group.
-    pub task_set: Value,
-    /// Lambda functions by lifecycle event.
-    pub hooks: BTreeMap<String, String>,
-}
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "PascalCase")]
@@ -114,6 +107,8 @@ pub fn parse(revision: &Value) -> Result<AppSpec> {
         }
     }
     let network = properties.network_configuration.map(|network| network.awsvpc_configuration);
+    // The guide asks for one or more, and AWS's AppSpec assistant refuses none. CodeDeploy's answer is unverified.
+    require(network.as_ref().is_none_or(|it| !it.security_groups.is_empty()), "SecurityGroups must not be empty")?;
     let public_ip = network.as_ref().map_or("DISABLED", |network| &network.assign_public_ip);
     require(matches!(public_ip, "ENABLED" | "DISABLED"), "AssignPublicIp must be ENABLED or DISABLED")?;
     let strategy = properties.capacity_provider_strategy.iter().map(|item| {
@@ -126,7 +121,8 @@ pub fn parse(revision: &Value) -> Result<AppSpec> {
         "platformVersion": properties.platform_version,
         "capacityProviderStrategy": strategy.collect::<Value>(),
         "networkConfiguration": network.map(|network| json!({"awsvpcConfiguration": {
-            "subnets": network.subnets, "securityGroups": network.security_groups, "assignPublicIp": network.assign_public_ip,
+            "subnets": network.subnets, "securityGroups": network.security_groups,
+            "assignPublicIp": network.assign_public_ip,
         }})),
     });
     Ok(AppSpec { task_set, hooks })

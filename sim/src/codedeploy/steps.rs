@@ -8,36 +8,25 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::release::{Ending, Release, Status};
-use super::{configs, groups};
-use crate::ecs::model::{Controller, Fleet, Service};
-use crate::ecs::{spec, task_sets};
-use crate::elb;
+use super::routing::partial_shifts;
+use crate::account::{target_group_arn, target_group_name};
+use crate::ecs::spec;
 use crate::json::Members;
-use crate::world::{Env, Tick};
+use crate::model::catalog::{listeners, target_group_pair};
+use crate::model::env::Env;
+use crate::model::fleet::Fleet;
+use crate::model::release::{Ending, Release, Status, Step};
+use crate::model::service::{Controller, Service};
+use crate::model::tick::Tick;
 
 const PRODUCTION: &str = "prodTrafficRoute";
 const TEST: &str = "testTrafficRoute";
-
-#[derive(Clone, Copy)]
-pub enum Step {
-    Hook,
-    CreateGreen,
-    AwaitGreen { all_at_once: bool },
-    RouteTestTraffic,
-    AwaitApproval(f64),
-    Shift(u32),
-    Wait(f64),
-    TerminationWait(f64),
-    TerminateBlue,
-    Restore,
-}
 
 pub fn plan(group: &Value, routing: &Value) -> VecDeque<(&'static str, Step)> {
     let config = &group["blueGreenDeploymentConfiguration"];
     let (ready, termination) = (&config["deploymentReadyOption"], &config["terminateBlueInstancesOnDeploymentSuccess"]);
     let seconds = |minutes: &Value| minutes.as_f64().unwrap_or_default() * 60.0;
-    let shifts = configs::partial_shifts(routing).unwrap_or_default();
+    let shifts = partial_shifts(routing).unwrap_or_default();
     let mut steps = VecDeque::from([
         ("BeforeInstall", Step::Hook),
         ("Install", Step::CreateGreen),
@@ -127,20 +116,21 @@ fn create_green(service: &mut Service, release: &mut Release, env: &mut Env) -> 
     let blue =
         blue.ok_or_else(|| release.failure("INVALID_ECS_SERVICE", "The ECS service has no primary task set."))?;
     let live = blue.target_group();
-    let pair = groups::target_group_pair(&release.group).list("targetGroups");
+    let pair = target_group_pair(&release.group).list("targetGroups");
     let spare: Vec<_> =
-        pair.iter().map(|group| group.text("name")).filter(|name| *name != elb::target_group_name(live)).collect();
+        pair.iter().map(|group| group.text("name")).filter(|name| *name != target_group_name(live)).collect();
     let [spare] = spare[..] else {
         return Err(release.failure(
             "INVALID_ECS_SERVICE",
             "The ECS service's target group is not one of the deployment group's two.",
         ));
     };
-    if let Some(listener) = groups::listeners(&release.group, PRODUCTION)
-        .find(|arn| !env.listeners.get(*arn).is_some_and(|it| it.serves(live)))
+    if let Some(listener) =
+        listeners(&release.group, PRODUCTION).find(|arn| !env.listeners.get(*arn).is_some_and(|it| it.serves(live)))
     {
         let message = format!(
-            "The ELB could not be updated due to the following error: Primary taskset target group must be behind listener {listener}."
+            "The ELB could not be updated due to the following error: Primary taskset target group must be behind \
+             listener {listener}."
         );
         return Err(release.failure("ELASTIC_LOAD_BALANCING_INVALID", message));
     }
@@ -156,7 +146,7 @@ fn create_green(service: &mut Service, release: &mut Release, env: &mut Env) -> 
     for fleet in &mut service.fleets {
         fleet.retired = Some(fleet.number) != release.blue;
     }
-    task_sets::add(service, green);
+    service.add_task_set(green);
     shift(service, release, env, 0);
     Ok(())
 }
@@ -166,16 +156,17 @@ fn create_green(service: &mut Service, release: &mut Release, env: &mut Env) -> 
 fn green_spec(service: &Service, release: &Release, env: &mut Env, target_group: &str) -> crate::error::Result<Value> {
     let mut request = release.appspec.task_set.clone();
     let original = service.creation["loadBalancers"][0].text("targetGroupArn");
-    request["loadBalancers"][0]["targetGroupArn"] = if elb::target_group_name(original) == target_group {
+    request["loadBalancers"][0]["targetGroupArn"] = if target_group_name(original) == target_group {
         original.into()
     } else {
-        elb::target_group_arn(target_group).into()
+        target_group_arn(target_group).into()
     };
     let mut spec = Value::clone(&service.spec);
     spec.unset("platformVersion");
     let strategy = spec::strategy(request.list("capacityProviderStrategy"))?;
     let capacity = if strategy.is_empty() {
-        json!({"launchType": spec["launchType"].as_str().unwrap_or(if spec::is_fargate(&spec) { "FARGATE" } else { "EC2" })})
+        let implied = if spec::is_fargate(&spec) { "FARGATE" } else { "EC2" };
+        json!({"launchType": spec["launchType"].as_str().unwrap_or(implied)})
     } else {
         json!({"capacityProviderStrategy": strategy})
     };
@@ -193,7 +184,8 @@ fn await_green(service: &Service, release: &mut Release, tick: &mut Tick, all_at
         return Ok(true);
     }
     if tick.elapsed(&mut release.timer, 3600.0) {
-        let message = "The deployment timed out while waiting for the replacement task set to become healthy. This time out period is 60 minutes.";
+        let message = "The deployment timed out while waiting for the replacement task set to become healthy. This \
+            time out period is 60 minutes.";
         return Err(release.failure("TIMEOUT", message));
     }
     Ok(false)
@@ -207,7 +199,8 @@ fn scaling_has_settled(service: &Service, release: &mut Release, tick: &mut Tick
         return Ok(true);
     }
     if tick.elapsed(&mut release.scaling_timer, 300.0) {
-        let message = "The deployment failed because a scaling event occurred while traffic was shifting, and the service did not reach a steady state within 5 minutes.";
+        let message = "The deployment failed because a scaling event occurred while traffic was shifting, and the \
+            service did not reach a steady state within 5 minutes.";
         return Err(release.failure("ECS_UPDATE_ERROR", message));
     }
     Ok(false)
@@ -230,7 +223,7 @@ fn route(service: &Service, release: &Release, env: &mut Env, route: &str, perce
     let weights: Vec<_> = shares
         .filter_map(|(number, weight)| Some((service.fleet(number?)?.target_group().to_owned(), weight)))
         .collect();
-    for arn in groups::listeners(&release.group, route) {
+    for arn in listeners(&release.group, route) {
         Arc::make_mut(&mut env.listeners).entry(arn.into()).or_default().weights.clone_from(&weights);
     }
 }

@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::model::Controller;
-use super::rules::{check_choice, check_range};
+use super::checks::{check_choice, check_range};
 use crate::error::{Result, invalid, refuse_if};
 use crate::json::Members;
+use crate::model::service::Controller;
 
 const BREAKER: &str = "deploymentCircuitBreaker";
 

@@ -4,76 +4,18 @@
 //! pages. The breaker's reasons are from containers-roadmap#1488; the other reasons are recalled
 //! or invented.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use serde_json::Value;
 
 use super::deployment_config::{breaker_threshold, is_rolling};
-use super::model::{Fleet, Revision, RolloutState, Service};
-use super::scheduler::Pace;
-use super::stages::{Step, plan};
+use super::stages::plan;
 use crate::json::Members;
-use crate::world::{Env, Tick};
-
-#[derive(Clone)]
-pub struct Hook {
-    pub id: String,
-    pub position: usize,
-    pub status: &'static str,
-    pub expires_at: f64,
-}
-
-#[derive(Clone)]
-pub struct Rollback {
-    pub reason: String,
-    pub started_at: f64,
-    pub to: u64,
-}
-
-/// What the API calls a service deployment.
-#[derive(Clone)]
-pub struct Rollout {
-    pub arn: String,
-    pub target: u64,
-    pub sources: Vec<u64>,
-    pub config: Arc<Value>,
-    pub status: &'static str,
-    pub reason: Option<String>,
-    pub created_at: f64,
-    pub updated_at: f64,
-    /// It may be unlisted at first (terraform-provider-aws).
-    pub listed_at: f64,
-    pub stopped_at: Option<f64>,
-    pub finished_at: Option<f64>,
-    pub rollback: Option<Rollback>,
-    pub hooks: Vec<Hook>,
-    pub failures: usize,
-    pub breaker_tripped: bool,
-    pub triggered_alarms: Vec<String>,
-    pub pace: Pace,
-    pub shifts_traffic: bool,
-    /// Alarms that were firing at the start are ignored.
-    watches_alarms: bool,
-    /// Each with its lifecycle stage.
-    steps: VecDeque<(&'static str, Step)>,
-    timer: Option<f64>,
-}
-
-impl Rollout {
-    pub fn stage(&self) -> Option<&'static str> {
-        let (stage, _) = self.steps.front().filter(|_| self.finished_at.is_none())?;
-        // A hook stage that the API's lifecycleStage does not have.
-        Some(if *stage == "PRE_PRODUCTION_TRAFFIC_SHIFT" { "PRODUCTION_TRAFFIC_SHIFT" } else { stage })
-    }
-
-    pub fn request_rollback(&mut self, now: f64) {
-        if self.status == "IN_PROGRESS" {
-            (self.status, self.timer, self.updated_at) = ("ROLLBACK_REQUESTED", None, now);
-            self.stopped_at = Some(now);
-        }
-    }
-}
+use crate::model::env::Env;
+use crate::model::fleet::{Fleet, RolloutState};
+use crate::model::rollout::{Hook, Pace, Rollback, Rollout, Step};
+use crate::model::service::{Revision, Service};
+use crate::model::tick::Tick;
 
 /// Makes a new primary deployment from the service's specification.
 pub fn start(service: &mut Service, env: &mut Env) {

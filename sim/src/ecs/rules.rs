@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::model::{Controller, Service};
+use super::checks::{check_choice, check_length, check_range};
 use super::{deployment_config, spec};
 use crate::error::{Result, invalid, refuse_if};
 use crate::json::Members;
-use crate::world::Env;
+use crate::model::env::Env;
+use crate::model::service::{Controller, Service};
 
 const REBALANCING: &str = "availabilityZoneRebalancing";
 
@@ -25,7 +26,8 @@ pub fn apply_settings(service: &mut Service, input: &Value, verb: &str) -> Resul
         // cdk-preflight's live deploys.
         refuse_if(
             service.daemon,
-            "The daemon scheduling strategy does not support a desired count for services. Remove the desired count value and try again",
+            "The daemon scheduling strategy does not support a desired count for services. Remove the desired count \
+             value and try again",
         )?;
         service.desired = count as usize;
     }
@@ -93,6 +95,13 @@ fn respell_placement(strategy: &mut Value) {
 
 fn check_controller(service: &Service) -> Result<()> {
     let (spec, controller) = (&*service.spec, service.controller.name());
+    // ECS guide, faster auto scaling, considerations.
+    let metrics = spec["monitoring"].list("metricConfigurations");
+    refuse_if(
+        metrics.iter().any(|metric| metric["resolutionSeconds"] == 20)
+            && (service.controller != Controller::Ecs || spec::has_classic_load_balancer(spec)),
+        "High-resolution metrics need the ECS deployment controller, and no Classic Load Balancer.",
+    )?;
     if service.controller == Controller::Ecs {
         return Ok(());
     }
@@ -109,7 +118,8 @@ fn check_controller(service: &Service) -> Result<()> {
         // cdk-preflight's live deploys.
         refuse_if(
             !spec.has("loadBalancers") || spec::has_classic_load_balancer(spec),
-            "When specifying the CODE_DEPLOY deployment controller type, the service requires an Application Load Balancer or Network Load Balancer.",
+            "When specifying the CODE_DEPLOY deployment controller type, the service requires an Application Load \
+             Balancer or Network Load Balancer.",
         )?;
         refuse_if(
             spec.list("loadBalancers").len() > 1,
@@ -133,6 +143,17 @@ fn check_placement(service: &Service) -> Result<()> {
     )
 }
 
+/// After a move to or from Fargate: cloudformation-coverage-roadmap#2369, and the API model on `assignPublicIp`.
+pub fn check_fits_capacity(service: &Service) -> Result<()> {
+    let is_placed =
+        ["placementStrategy", "placementConstraints"].iter().any(|key| !service.settings.list(key).is_empty());
+    let is_public = service.spec["networkConfiguration"]["awsvpcConfiguration"]["assignPublicIp"] == "ENABLED";
+    match spec::is_fargate(&service.spec) {
+        true => refuse_if(is_placed, "Placement strategies and constraints are not supported on Fargate."),
+        false => refuse_if(is_public, "Assigning a public IP is not supported for this launch type."),
+    }
+}
+
 /// ECS guide, service rebalancing. The wording for maximumPercent is from public reports.
 fn rebalancing_obstacle(service: &Service) -> Option<&'static str> {
     const ZONE: &str = "attribute:ecs.availability-zone";
@@ -154,25 +175,4 @@ fn rebalancing_obstacle(service: &Service) -> Option<&'static str> {
     ]
     .into_iter()
     .find_map(|(applies, obstacle)| applies.then_some(obstacle))
-}
-
-pub fn check_choice(parent: &Value, key: &str, choices: &[&str]) -> Result<()> {
-    if parent.has(key) && !choices.contains(&parent.text(key)) {
-        return Err(invalid(format!("{key} must be one of {}.", choices.join(", "))));
-    }
-    Ok(())
-}
-
-pub fn check_range(parent: &Value, key: &str, low: f64, high: f64) -> Result<()> {
-    if parent.has(key) && !parent[key].as_f64().is_some_and(|number| (low..=high).contains(&number)) {
-        return Err(invalid(format!("{key} must be between {low} and {high}.")));
-    }
-    Ok(())
-}
-
-pub fn check_length(parent: &Value, key: &str, limit: usize) -> Result<()> {
-    if parent.list(key).len() > limit {
-        return Err(invalid(format!("{key} can have at most {limit} items.")));
-    }
-    Ok(())
 }

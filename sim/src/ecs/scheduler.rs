@@ -1,19 +1,11 @@
 //! The service scheduler: which tasks to start and stop.
 
-use super::model::{Controller, RolloutState, Service, Status};
-use super::tasks::{self, Phase};
-use crate::world::Tick;
-
-/// What the primary deployment may do for now.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Pace {
-    /// Nothing: the last good deployment keeps serving.
-    Hold,
-    /// Run at full size beside the last good deployment.
-    Beside,
-    /// Replace the others, within maximumPercent and minimumHealthyPercent.
-    Replace,
-}
+use super::tasks;
+use crate::model::fleet::RolloutState;
+use crate::model::rollout::Pace;
+use crate::model::service::{Controller, Service, Status};
+use crate::model::task::Phase;
+use crate::model::tick::Tick;
 
 pub fn advance(service: &mut Service, tick: &mut Tick) {
     match service.primary {
@@ -108,7 +100,8 @@ fn replace(service: &mut Service, tick: &mut Tick, primary: u64) {
     }
     tasks::launch(service, tick, primary, missing.min(most.saturating_sub(service.tasks.len())));
 
-    const BLOCKED: &str = "was unable to stop or start tasks during a deployment because of the service deployment configuration. Update the minimumHealthyPercent or maximumPercent value and try again.";
+    const BLOCKED: &str = "was unable to stop or start tasks during a deployment because of the service deployment \
+        configuration. Update the minimumHealthyPercent or maximumPercent value and try again.";
     let blocked = missing > 0 && room == 0 && making_room == 0 && healthy == service.tasks.len() && !tick.changed;
     if blocked && !service.events.front().is_some_and(|event| event.message.ends_with(BLOCKED)) {
         service.report(tick.env, BLOCKED);

@@ -2,10 +2,11 @@
 
 use serde_json::{Value, json};
 
+use super::checks::{check_length, check_range};
 use super::task_definitions;
 use crate::error::{Result, invalid, refuse_if};
 use crate::json::Members;
-use crate::world::Env;
+use crate::model::env::Env;
 
 /// Lists that `[]` clears. An empty one is stored as absent.
 const LISTS: [&str; 5] =
@@ -89,8 +90,8 @@ pub fn strategy(items: &[Value]) -> Result<Vec<Value>> {
         )?;
         item.default_to("base", 0);
         item.default_to("weight", 0);
-        super::rules::check_range(item, "base", 0.0, 100_000.0)?;
-        super::rules::check_range(item, "weight", 0.0, 1000.0)?;
+        check_range(item, "base", 0.0, 100_000.0)?;
+        check_range(item, "weight", 0.0, 1000.0)?;
     }
     let count = |wanted: fn(&Value) -> bool| items.iter().filter(|item| wanted(item)).count();
     refuse_if(items.len() > 20, "A capacity provider strategy can have at most 20 capacity providers.")?;
@@ -131,7 +132,7 @@ pub fn resolve_platform_version(view: &mut Value) {
 /// API model; wording invented.
 fn check_lists(spec: &Value) -> Result<()> {
     for (key, limit) in [("loadBalancers", 5), ("serviceRegistries", 1), ("gatewayConnectors", 1)] {
-        super::rules::check_length(spec, key, limit)?;
+        check_length(spec, key, limit)?;
     }
     for balancer in spec.list("loadBalancers") {
         refuse_if(
@@ -142,8 +143,8 @@ fn check_lists(spec: &Value) -> Result<()> {
     if spec.has("networkConfiguration") {
         let network = &spec["networkConfiguration"]["awsvpcConfiguration"];
         refuse_if(network.list("subnets").is_empty(), "subnets can not be empty.")?;
-        super::rules::check_length(network, "subnets", 16)?;
-        super::rules::check_length(network, "securityGroups", 5)?;
+        check_length(network, "subnets", 16)?;
+        check_length(network, "securityGroups", 5)?;
     }
     Ok(())
 }

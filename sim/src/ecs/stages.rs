@@ -7,17 +7,8 @@ use serde_json::Value;
 
 use super::deployment_config::bake_minutes;
 use crate::json::Members;
-use crate::world::Timing;
-
-#[derive(Clone, Copy)]
-pub enum Step {
-    /// The lifecycle hook at this position in the configuration.
-    Hook(usize),
-    ScaleUp,
-    Shift(f64),
-    Wait(f64),
-    CleanUp,
-}
+use crate::model::knobs::Timing;
+use crate::model::rollout::Step;
 
 /// Unverified: a rolling or first deployment runs only the hooks up to POST_SCALE_UP.
 pub fn plan(config: &Value, shifts_traffic: bool, timing: &Timing) -> VecDeque<(&'static str, Step)> {

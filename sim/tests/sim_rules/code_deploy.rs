@@ -3,7 +3,10 @@ use super::*;
 const CANARY: &str = "CodeDeployDefault.ECSCanary10Percent5Minutes";
 
 fn group(extra: Value) -> Value {
-    let pair = json!({"targetGroups": [{"name": "blue"}, {"name": "green"}], "prodTrafficRoute": {"listenerArns": [LISTENER]}});
+    let pair = json!({
+        "targetGroups": [{"name": "blue"}, {"name": "green"}],
+        "prodTrafficRoute": {"listenerArns": [LISTENER]},
+    });
     let base = json!({
         "applicationName": "shop", "deploymentGroupName": "web",
         "ecsServices": [{"clusterName": "default", "serviceName": "web"}],
@@ -25,7 +28,11 @@ fn with_group(extra: Value) -> Account {
 
 fn request(properties: Value, hooks: Value) -> Value {
     let properties = merged(json!({"LoadBalancerInfo": {"ContainerName": "app", "ContainerPort": 80}}), properties);
-    let appspec = json!({"version": "0.0", "Resources": [{"TargetService": {"Type": "AWS::ECS::Service", "Properties": properties}}], "Hooks": hooks});
+    let appspec = json!({
+        "version": "0.0",
+        "Resources": [{"TargetService": {"Type": "AWS::ECS::Service", "Properties": properties}}],
+        "Hooks": hooks,
+    });
     json!({
         "applicationName": "shop", "deploymentGroupName": "web",
         "revision": {"revisionType": "AppSpecContent", "appSpecContent": {"content": appspec.to_string()}},
@@ -55,7 +62,8 @@ impl Account {
     }
 
     fn listener_target(&self) -> Value {
-        self.call("DescribeListeners", json!({"ListenerArns": [LISTENER]}))["Listeners"][0]["DefaultActions"][0]["TargetGroupArn"].clone()
+        let described = self.call("DescribeListeners", json!({"ListenerArns": [LISTENER]}));
+        described["Listeners"][0]["DefaultActions"][0]["TargetGroupArn"].clone()
     }
 }
 
@@ -77,7 +85,9 @@ fn each_deployment_swaps_the_target_group_and_drops_an_omitted_strategy() {
 
 #[test]
 fn the_target_succeeds_while_the_termination_wait_keeps_the_group_busy() {
-    let wait = json!({"terminateBlueInstancesOnDeploymentSuccess": {"action": "TERMINATE", "terminationWaitTimeInMinutes": 60}});
+    let wait = json!({
+        "terminateBlueInstancesOnDeploymentSuccess": {"action": "TERMINATE", "terminationWaitTimeInMinutes": 60},
+    });
     let account = with_group(json!({"blueGreenDeploymentConfiguration": wait}));
     let id = account.deploy("app:2");
     account.refuses(
@@ -215,9 +225,10 @@ fn a_queue_holds_one_deployment_which_an_expedited_one_displaces() {
 
 #[test]
 fn a_group_alarm_stops_the_deployment() {
-    let account = with_group(
-        json!({"deploymentConfigName": CANARY, "alarmConfiguration": {"enabled": true, "alarms": [{"name": "errors"}]}}),
-    );
+    let account = with_group(json!({
+        "deploymentConfigName": CANARY,
+        "alarmConfiguration": {"enabled": true, "alarms": [{"name": "errors"}]},
+    }));
     let id = account.deploy("app:2");
     account.wait(100);
     account.control(json!({"Alarm": {"name": "errors", "firing": true}}));

@@ -1,6 +1,7 @@
 //! The simulator's own rules, checked through its public interface.
 
 mod code_deploy;
+mod imports;
 mod rollouts;
 mod services;
 mod wire;

@@ -213,8 +213,6 @@ fn a_revision_is_numbered_after_its_deployment_and_holds_what_the_service_does_n
     let arn = service["currentServiceRevisions"][0]["arn"].as_str().unwrap();
     assert_eq!(service["deployments"][0]["id"], format!("ecs-svc/{}", arn.rsplit('/').next().unwrap()));
     assert_eq!(service.get("monitoring"), None);
-    assert_eq!(
-        account.call("DescribeServiceRevisions", json!({"serviceRevisionArns": [arn]}))["serviceRevisions"][0]["monitoring"],
-        monitoring
-    );
+    let described = account.call("DescribeServiceRevisions", json!({"serviceRevisionArns": [arn]}));
+    assert_eq!(described["serviceRevisions"][0]["monitoring"], monitoring);
 }

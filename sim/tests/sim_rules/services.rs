@@ -163,7 +163,12 @@ fn an_inactive_revision_scales_but_cannot_be_named() {
 fn tags_are_limited_in_number_length_and_spelling() {
     let tags: Value = (0..50).map(|n| json!({"key": format!("k{n}"), "value": ""})).collect();
     let account = Account::with(json!({"tags": tags}));
-    let tag = |key: &str, value: &str| json!({"resourceArn": account.service()["serviceArn"], "tags": [{"key": key, "value": value}]});
+    let tag = |key: &str, value: &str| {
+        json!({
+            "resourceArn": account.service()["serviceArn"],
+            "tags": [{"key": key, "value": value}],
+        })
+    };
     account.refuses("TagResource", tag("more", ""), "at most 50");
     account.refuses("TagResource", tag("k0", &"x".repeat(257)), "256");
     account.refuses("TagResource", tag("k0", "{a,b}"), "invalid characters");

@@ -1,4 +1,5 @@
 use bytes::Bytes;
+use ecs_delta_sim::Lag;
 use http::{Request, Response};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
@@ -52,6 +53,27 @@ fn a_stale_read_sees_the_world_as_it_was() {
 }
 
 #[test]
+fn tags_lag_apart_from_the_rest_of_a_service() {
+    let tags = |value| json!([{"key": "state", "value": value}]);
+    let account = Account::with(json!({"tags": tags("old")}));
+    account.sim.keep_history();
+    account.wait(100);
+    let arn = account.update(json!({"desiredCount": 3}))["serviceArn"].clone();
+    account.call("TagResource", json!({"resourceArn": arn, "tags": tags("new")}));
+    account.wait(10);
+    for (lag, tag, count) in [
+        (Lag { tags: 0.0, rest: 0.0 }, "new", 3),
+        (Lag { tags: 60.0, rest: 0.0 }, "old", 3),
+        (Lag { tags: 0.0, rest: 60.0 }, "new", 2),
+        (Lag { tags: 60.0, rest: 60.0 }, "old", 2),
+    ] {
+        let request = ecs("DescribeServices", json!({"services": ["web"], "include": ["TAGS"]}));
+        let service = &body(account.sim.handle_lagging(request, lag))["services"][0];
+        assert_eq!((&service["tags"], &service["desiredCount"]), (&tags(tag), &json!(count)), "{lag:?}");
+    }
+}
+
+#[test]
 fn rate_limits_allow_a_burst_and_then_the_refill() {
     let account = Account::new();
     account.control(json!({"RateLimits": true}));
@@ -77,6 +99,24 @@ fn query_apis_answer_in_xml_and_can_be_denied() {
     assert!(describe("other").contains("<Code>ValidationError</Code>"));
     account.control(json!({"Deny": {"apis": ["DescribeStacks"]}}));
     assert!(describe("shop").contains("<Code>AccessDenied</Code>"));
+}
+
+#[test]
+fn a_stack_lists_its_staged_operations_in_order() {
+    let account = Account::new();
+    let described = |extra| {
+        account
+            .control(json!({"Stack": merged(json!({"id": "arn:stack/shop/1", "status": "UPDATE_COMPLETE"}), extra)}));
+        account.call("DescribeStacks", json!({"StackName": "shop"}))["Stacks"][0].clone()
+    };
+    assert_eq!(
+        described(json!({"operations": [["ROLLBACK", "op-2"], ["UPDATE_STACK", "op-1"]]}))["LastOperations"],
+        json!([
+            {"OperationType": "ROLLBACK", "OperationId": "op-2"},
+            {"OperationType": "UPDATE_STACK", "OperationId": "op-1"},
+        ])
+    );
+    assert_eq!(described(json!({})).get("LastOperations"), None);
 }
 
 #[test]

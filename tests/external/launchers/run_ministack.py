@@ -1,15 +1,19 @@
 """Runs ministack with the resource types that our templates use and it lacks.
 
-Its CloudFormation engine, custom resource protocol and Lambda runtime are left as they are. It has no
-CodeDeploy, and its own ECS accepts what the real one refuses, so this bridges clusters, task
-definitions, native services, applications and deployment groups to the simulator at AWS_ENDPOINT_URL_ECS.
+Its CloudFormation engine, custom resource protocol and Lambda runtime are left as they are, but for the
+two corrections below. It has no CodeDeploy, and its own ECS accepts what the real one refuses, so this
+bridges clusters, task definitions, native services, applications and deployment groups to the simulator
+at AWS_ENDPOINT_URL_ECS.
 """
 
 import os
 import secrets
+from xml.sax.saxutils import escape
 
 from ministack import app
-from ministack.services.cloudformation.provisioners import _RESOURCE_HANDLERS
+from ministack.services.cloudformation import _stacks, provisioners
+from ministack.services.cloudformation.handlers import _ACTION_HANDLERS, _describe_stacks
+from ministack.services.cloudformation.provisioners import _RESOURCE_HANDLERS, _update_resource
 
 from support.simulator import CODEDEPLOY, ECS, Simulator
 
@@ -87,6 +91,27 @@ def deleting(service, api, key):
     return lambda physical_id, _properties: call(service, api, {key: physical_id})
 
 
+def describe_stacks(request):
+    """Adds ParentId, and a Parameter Store key beside what it held. ministack gives only the latter."""
+    status, headers, body = _describe_stacks(request)
+    for stack in _stacks.values():
+        own_id = f"<StackId>{stack['StackId']}</StackId>".encode()
+        if "ParentId" in stack:
+            body = body.replace(own_id, own_id + f"<ParentId>{stack['ParentId']}</ParentId>".encode())
+        for name, it in stack.get("_resolved_params", {}).items():
+            if own_id in body and "SsmName" in it:
+                key, value = f"<ParameterKey>{name}</ParameterKey>", escape(it["Value"])
+                both = f"<ParameterValue>{it['SsmName']}</ParameterValue><ResolvedValue>{value}</ResolvedValue>"
+                body = body.replace(f"{key}<ParameterValue>{value}</ParameterValue>".encode(), f"{key}{both}".encode())
+    return status, headers, body
+
+
+def update_nested_resource(kind, physical_id, old, new, stack, logical_id):
+    """In a nested stack, ministack forgets the attributes of a resource that an update leaves alone."""
+    attributes = _stacks[stack]["_resources"][logical_id]["Attributes"]
+    return _update_resource(kind, physical_id, old, new, stack, logical_id, attributes)
+
+
 # With no update handler, ministack creates the resource again and deletes the old one during clean-up.
 BRIDGED = {
     "AWS::ECS::Cluster": (create_cluster, deleting(ECS, "DeleteCluster", "Cluster")),
@@ -101,4 +126,6 @@ if __name__ == "__main__":
     for resource_type, (create, delete) in (dict.fromkeys(PLACEHOLDERS, PLACEHOLDER) | BRIDGED).items():
         _RESOURCE_HANDLERS[resource_type] = {"create": create, "delete": delete}
     _RESOURCE_HANDLERS["AWS::ECS::Service"]["import"] = import_native_service
+    _ACTION_HANDLERS["DescribeStacks"] = describe_stacks
+    provisioners._update_resource = update_nested_resource
     app.main()

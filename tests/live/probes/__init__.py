@@ -1,8 +1,15 @@
 """Asks AWS the questions that no public source settles."""
 
-from live.probes import cloudformation, code_deploy, controllers, rollouts, services
+from live.probes import cloudformation, code_deploy, controllers, ownership, rollouts, services
 
-CHECKS = [*rollouts.CHECKS, *code_deploy.CHECKS, *controllers.CHECKS, *services.CHECKS, *cloudformation.CHECKS]
+CHECKS = [
+    *rollouts.CHECKS,
+    *code_deploy.CHECKS,
+    *controllers.CHECKS,
+    *services.CHECKS,
+    *cloudformation.CHECKS,
+    *ownership.CHECKS,
+]
 
 NOT_PROBED = {
     "Do Spot interruptions count as failed tasks?": "We know of no way to cause one on Fargate.",

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from live.account import Json, LiveError
-from live.checks import ACCEPTED, REFUSED, Check, Finding, Findings, attempt
+from live.checks import ACCEPTED, REFUSED, Check, Finding, Findings, attempt, noted
 from live.lab import FINISHED, Lab
 
 
@@ -134,7 +134,54 @@ def list_order(lab: Lab) -> Findings:
     yield Finding("three deployments are listed as", [3, 2, 1], [started.index(it) + 1 for it in lab.releases()])
 
 
+def start_time(lab: Lab) -> Findings:
+    def shown(release: str, status: str) -> Finding:
+        reach(lab, release, status)
+        info = lab.release_info(release)
+        return noted(f"a {status} deployment has it", "startTime" in info, json.dumps(info, default=str))
+
+    lab.start_code_deploy_service()
+    lab.add_group(approval=True)
+    approved = lab.release("Second")
+    yield shown(approved, "Ready")
+    lab.codedeploy.continue_deployment(deploymentId=approved, deploymentWaitType="READY_WAIT")
+    yield shown(approved, "Succeeded")
+    stopped = lab.release("First")
+    reach(lab, stopped, "Ready")
+    lab.codedeploy.stop_deployment(deploymentId=stopped, autoRollbackEnabled=False)
+    yield shown(stopped, "Stopped")
+
+
+def empty_security_groups(lab: Lab) -> Findings:
+    def groups() -> object:
+        return lab.primary()["networkConfiguration"]["awsvpcConfiguration"].get("securityGroups")
+
+    lab.start_code_deploy_service()
+    lab.add_group()
+    network = lab.network()["awsvpcConfiguration"]
+    reach(lab, lab.release("Second"), "Succeeded")
+    yield Finding("the groups after an AppSpec with no network", network["securityGroups"], groups())
+
+    empty = {"AwsvpcConfiguration": {"Subnets": network["subnets"], "SecurityGroups": [], "AssignPublicIp": "ENABLED"}}
+    started: list[str] = []
+    yield attempt("an empty list", REFUSED, lambda: started.append(lab.release("First", NetworkConfiguration=empty)))
+    if not started:
+        return
+    [release] = started
+
+    def networks() -> list[object]:
+        return [it.get("networkConfiguration") for it in lab.fleets() if it.get("externalId") == release]
+
+    # Not to its end: tasks in the VPC's default group would fail their health checks until CodeDeploy gave up.
+    lab.account.until("a task set or a failure", lambda: networks() or lab.release_info(release)["status"] in FINISHED)
+    info = lab.release_info(release)
+    yield noted("the deployment", [info["status"], info.get("errorInformation")])
+    yield noted("its task set's network", networks())
+
+
 CHECKS = [
+    Check("codedeploy/start-time", "Does `GetDeployment` give a `startTime`?", start_time),
+    Check("codedeploy/empty-security-groups", "May an AppSpec have `SecurityGroups: []`?", empty_security_groups),
     Check("codedeploy/list-order", "Order of `ListDeployments`", list_order),
     Check("codedeploy/first-task-set", "Does the first task set have an `externalId`?", first_task_set),
     Check("codedeploy/primary-task-set", "When does green become the primary task set?", primary_task_set),

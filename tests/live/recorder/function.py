@@ -1,4 +1,4 @@
-"""The recorder's Lambda function. It manages nothing: `Behaviour` says how it answers an update."""
+"""The recorder's Lambda function. It manages nothing: `Behaviour` says how it answers."""
 
 import hashlib
 import json
@@ -14,6 +14,7 @@ Json = dict[str, Any]
 
 # Fields are chosen by name, so that neither credentials nor the response URL can be recorded.
 MODES = ("driftable", "snapshotRequested", "features", "updatePolicy", "creationPolicy")
+TAGS = ("stackTags", "previousStackTags", "systemTags", "previousSystemTags")
 
 
 def handle(event: Json, _context: object) -> Json | None:
@@ -23,12 +24,20 @@ def handle(event: Json, _context: object) -> Json | None:
     return serve_registry(event)
 
 
+def digest(token: str) -> str:
+    return hashlib.sha256(token.encode()).hexdigest()[:8]
+
+
 def record(session: Any, stack_id: str | None, token: str, request: Json) -> None:
     # A registry type has no environment of its own.
     bucket = Path(__file__).with_name("bucket.txt").read_text()
     stack = stack_id.split("/")[1] if stack_id else "no-stack"
-    body = request | {"at": time.time(), "token": hashlib.sha256(token.encode()).hexdigest()[:8]}
+    body = request | {"stack": stack, "at": time.time(), "token": digest(token)}
     session.client("s3").put_object(Bucket=bucket, Key=f"requests/{stack}/{time.time_ns()}", Body=json.dumps(body))
+
+
+def stack_status(session: Any, stack_id: str) -> str:
+    return str(session.client("cloudformation").describe_stacks(StackName=stack_id)["Stacks"][0]["StackStatus"])
 
 
 def serve_custom(event: Json) -> None:
@@ -36,14 +45,14 @@ def serve_custom(event: Json) -> None:
     answer = {key: event[key] for key in ("StackId", "RequestId", "LogicalResourceId")}
     answer |= {"PhysicalResourceId": event.get("PhysicalResourceId", "recorded"), "Status": "SUCCESS"}
     try:
-        # The way in which our handler tells a rollback.
-        stack = session.client("cloudformation").describe_stacks(StackName=event["StackId"])["Stacks"][0]
         request = {
             "action": event["RequestType"].upper(),
             "previous": event.get("OldResourceProperties"),
             "desired": desired,
-            "rollback": "ROLLBACK" in stack["StackStatus"],
+            # The way in which our handler tells a rollback.
+            "rollback": "ROLLBACK" in stack_status(session, event["StackId"]),
             "context": None,
+            "resource": event["LogicalResourceId"],
             "fields": sorted(event),
         }
         record(session, event["StackId"], event["RequestId"], request)
@@ -64,30 +73,51 @@ def serve_registry(event: Json) -> Json:
     data = event["requestData"]
     keys = data["callerCredentials"]
     session = boto3.Session(keys["accessKeyId"], keys["secretAccessKey"], keys["sessionToken"], event["region"])
+    stack_id = event.get("stackId")
     request = {
         "action": event["action"],
+        # The way in which our handler tells an import.
+        "status": stack_status(session, stack_id) if stack_id and event["action"] == "UPDATE" else None,
         "previous": data.get("previousResourceProperties"),
         "desired": data.get("resourceProperties") or {},
         "rollback": event.get("rollback"),
         "context": event.get("callbackContext"),
+        "resource": data.get("logicalResourceId"),
+        "tags": {key: data[key] for key in TAGS if key in data},
         "modes": {key: event[key] for key in MODES if key in event},
         "fields": sorted([*event, *data]),
     }
-    record(session, event.get("stackId"), event["bearerToken"], request)
+    record(session, stack_id, event["bearerToken"], request)
     return progress(event["action"], request["previous"] or {}, request["desired"], request["context"])
 
 
-def progress(action: str, previous: Json, model: Json, context: Json | None) -> Json:
-    def failed(code: str) -> Json:
-        return {"status": "FAILED", "errorCode": code, "message": "As the probe asked."}
+def failed(code: str) -> Json:
+    return {"status": "FAILED", "errorCode": code, "message": "As the probe asked."}
 
+
+def in_progress(model: Json, began: float) -> Json:
+    later = {"callbackContext": {"began": began}, "callbackDelaySeconds": 5}
+    return {"status": "IN_PROGRESS", "resourceModel": model} | later
+
+
+def create(model: Json, context: Json | None) -> Json:
+    behaviour = model.get("Behaviour")
+    began = float((context or {}).get("began", time.time()))
+    if behaviour == "NAMELESS" and time.time() < began + float(model["Seconds"]):
+        return in_progress(model, began)
+    if behaviour in ("NAME_THEN_FAIL", "NAME_TWICE") and not context:
+        return in_progress(model | {"Id": f"{model['Name']}/provisional"}, began)
+    if behaviour in ("FAIL", "NAME_THEN_FAIL"):
+        return failed("GeneralServiceException")
+    return {"status": "SUCCESS", "resourceModel": model | {"Id": f"{model['Name']}/{uuid.uuid4()}"}}
+
+
+def progress(action: str, previous: Json, model: Json, context: Json | None) -> Json:
     behaviour = model.get("Behaviour")
     if action == "DELETE":
         return {"status": "SUCCESS"}
     if action == "CREATE":
-        if behaviour == "FAIL":
-            return failed("GeneralServiceException")
-        return {"status": "SUCCESS", "resourceModel": model | {"Id": f"{model['Name']}/{uuid.uuid4()}"}}
+        return create(model, context)
     identifier = model.get("Id") or previous["Id"]
     name = identifier.split("/")[0]
     if action == "READ":
@@ -96,8 +126,10 @@ def progress(action: str, previous: Json, model: Json, context: Json | None) -> 
         return failed("NotUpdatable")
     if behaviour == "THROTTLE" and context:
         return failed("Throttling")
-    reply = {"resourceModel": model | {"Id": identifier}}
+    if behaviour == "FAIL":
+        return failed("GeneralServiceException")
+    model = model | {"Id": identifier}
     began = float((context or {}).get("began", time.time()))
     if behaviour == "THROTTLE" or (behaviour == "SLOW" and time.time() < began + float(model["Seconds"])):
-        return reply | {"status": "IN_PROGRESS", "callbackContext": {"began": began}, "callbackDelaySeconds": 5}
-    return reply | {"status": "SUCCESS"}
+        return in_progress(model, began)
+    return {"status": "SUCCESS", "resourceModel": model}

@@ -14,16 +14,27 @@ RUNTIME, ENTRY_POINT = "python3.13", "function.handle"
 
 
 def schema(type_name: str) -> Json:
-    handler = {"permissions": ["s3:PutObject"], "timeoutInMinutes": 15}
+    handler = {"permissions": ["cloudformation:DescribeStacks", "s3:PutObject"], "timeoutInMinutes": 15}
+    text = {"type": "string"}
+    tag = {"type": "object", "properties": {"Key": text, "Value": text}, "additionalProperties": False}
+    tags = {"type": "array", "insertionOrder": False, "items": tag}
     return {
         "typeName": type_name,
         "description": "Records the requests that it gets.",
-        "properties": {name: {"type": "string"} for name in ("Id", "Name", "Value", "Behaviour", "Seconds")},
+        "properties": dict.fromkeys(("Id", "Name", "Value", "Behaviour", "Seconds"), text) | {"Tags": tags},
         "additionalProperties": False,
         "primaryIdentifier": ["/properties/Id"],
         "readOnlyProperties": ["/properties/Id"],
         "conditionalCreateOnlyProperties": ["/properties/Name"],
-        "tagging": {"taggable": False},
+        # As our own type's, since an import or a refactor may call a handler only to apply tags.
+        "tagging": {
+            "taggable": True,
+            "tagOnCreate": True,
+            "tagUpdatable": True,
+            "cloudFormationSystemTags": False,
+            "tagProperty": "/properties/Tags",
+            "permissions": ["s3:PutObject"],
+        },
         "handlers": dict.fromkeys(("create", "read", "update", "delete"), handler),
     }
 
@@ -62,8 +73,10 @@ def allow(action: str | list[str], arn: str) -> Json:
 
 def installer(form: str, type_name: str, name: str, bucket: str, key: str) -> Json:
     recording = allow("s3:PutObject", f"arn:${{AWS::Partition}}:s3:::{bucket}/requests/*")
+    stacks = "arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/ecs-delta-live-*"
+    reading = allow("cloudformation:DescribeStacks", stacks)
     if form == "registry":
-        policies = [{"PolicyName": "record", "PolicyDocument": policy(recording)}]
+        policies = [{"PolicyName": "record", "PolicyDocument": policy(recording, reading)}]
         version = resource(
             "CloudFormation::ResourceVersion",
             TypeName=type_name,
@@ -77,9 +90,8 @@ def installer(form: str, type_name: str, name: str, bucket: str, key: str) -> Js
                 "Default": resource("CloudFormation::ResourceDefaultVersion", TypeVersionArn=ref("Version")),
             }
         )
-    stacks = "arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/ecs-delta-live-*"
     logging = allow(["logs:CreateLogStream", "logs:PutLogEvents"], "${Logs.Arn}")
-    document = policy(recording, logging, allow("cloudformation:DescribeStacks", stacks))
+    document = policy(recording, logging, reading)
     function = resource(
         "Lambda::Function",
         FunctionName=name,

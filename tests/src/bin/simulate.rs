@@ -1,8 +1,8 @@
 //! Runs the deterministic simulation over a range of seeds, or replays one aloud.
 
 use clap::Parser;
-use ecs_delta_tests::simulation::{self, History, Kind, Story};
-use std::collections::BTreeMap;
+use ecs_delta_tests::simulation::{self, History, Kind, Operation, Story, Verdict};
+use std::collections::{BTreeMap, BTreeSet};
 use std::process::ExitCode;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -25,6 +25,9 @@ struct Arguments {
     /// Stop after this many violations
     #[arg(long, default_value_t = 20)]
     most_violations: usize,
+    /// Send every call through the AWS SDK and the wire protocol, as `make test` does
+    #[arg(long)]
+    through_sdk: bool,
     /// Print every call, fault and decision of this seed instead
     #[arg(long)]
     replay: Option<u64>,
@@ -32,7 +35,7 @@ struct Arguments {
 
 const PROGRESS_EVERY: usize = 5000;
 
-type Tally = BTreeMap<&'static str, usize>;
+type Tally = BTreeMap<String, usize>;
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
@@ -46,27 +49,31 @@ fn replay(seed: u64) -> bool {
     tracing_subscriber::registry().with(lines).with(ours).init();
     let story = Story::from_seed(seed);
     println!("{story:?}");
-    let verdict = simulation::check(&simulation::run(&story, true));
-    println!("{}", verdict.as_ref().err().map_or("No violation.", String::as_str));
-    verdict.is_ok()
+    let history = simulation::run(&story, true);
+    let Verdict { violations, excused } = simulation::judge(&history);
+    excused.iter().for_each(|(race, finding)| println!("Excused as {race:?}: {}", finding.describe(&history)));
+    violations.iter().for_each(|finding| println!("Violation: {}", finding.describe(&history)));
+    println!("{} violations.", violations.len());
+    violations.is_empty()
 }
 
 fn sweep(arguments: &Arguments) -> bool {
     let began = Instant::now();
     let next = AtomicU64::new(arguments.from);
-    let tally = Mutex::new(Tally::from([("violations", 0)]));
+    let tally = Mutex::new(Tally::from([("violations".into(), 0)]));
     let work = || {
         while tally.lock().unwrap()["violations"] < arguments.most_violations {
             let seed = next.fetch_add(1, Ordering::Relaxed);
             if seed >= arguments.from + arguments.seeds {
                 break;
             }
-            let counts = simulation::run_seed(seed).map(|history| count(&history)).unwrap_or_else(|violation| {
+            let counts = simulation::run_seed(seed, arguments.through_sdk);
+            let counts = counts.map(|(history, verdict)| count(&history, &verdict)).unwrap_or_else(|violation| {
                 println!("{violation}");
-                vec![("violations", 1)]
+                vec![("violations".into(), 1)]
             });
             let mut tally = tally.lock().unwrap();
-            for (name, amount) in counts.into_iter().chain([("seeds", 1)]) {
+            for (name, amount) in counts.into_iter().chain([("seeds".into(), 1)]) {
                 *tally.entry(name).or_default() += amount;
             }
             if tally["seeds"] % PROGRESS_EVERY == 0 {
@@ -86,26 +93,21 @@ fn sweep(arguments: &Arguments) -> bool {
     tally["violations"] == 0
 }
 
-fn count(history: &History) -> Vec<(&'static str, usize)> {
-    let operations = || history.operations.iter();
-    vec![
-        ("calls", history.calls),
+fn count(history: &History, verdict: &Verdict) -> Vec<(String, usize)> {
+    let operations = |wanted: fn(&Operation) -> bool| history.operations.iter().filter(|it| wanted(it)).count();
+    let counts = [
+        ("calls", history.attempts.len()),
         ("operations", history.operations.len()),
-        ("operations that failed", operations().filter(|operation| operation.answer.status == "FAILED").count()),
-        ("operations that were cancelled", operations().filter(|operation| operation.cancelled).count()),
-        ("operations that were rollbacks", operations().filter(|operation| operation.kind == Kind::Rollback).count()),
+        ("operations that failed", operations(|it| it.answer.status == "FAILED")),
+        ("operations that were cancelled", operations(|it| it.cancelled)),
+        ("operations that were replacements", operations(|it| it.kind == Kind::Update && it.replaces())),
+        ("operations that were rollbacks", operations(|it| it.kind == Kind::Rollback)),
         (
-            "mirror races",
-            (0..history.operations.len()).filter(|index| simulation::is_mirror_race(history, *index)).count(),
+            "operations that were rollbacks and failed",
+            operations(|it| it.kind == Kind::Rollback && !it.answer.succeeded()),
         ),
-        ("rival races", operations().filter(|operation| simulation::is_rival_race(history, operation)).count()),
-        (
-            "twin races",
-            operations()
-                .filter(|operation| {
-                    simulation::is_twin_race(history, operation) || simulation::yields_to_its_twin(history, operation)
-                })
-                .count(),
-        ),
-    ]
+    ];
+    let races: BTreeSet<_> = verdict.excused.iter().map(|(race, _)| race).collect();
+    let races = races.into_iter().map(|race| (format!("seeds with the race {race:?}"), 1));
+    counts.into_iter().map(|(name, amount)| (name.into(), amount)).chain(races).collect()
 }

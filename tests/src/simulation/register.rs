@@ -1,112 +1,102 @@
 //! Which values a field may have at a moment, given who was entitled to write it.
 //!
-//! Each kept update and each rival's write is a claim that takes effect at some point in an
+//! Each kept update and each write by somebody else is a claim that takes effect at some point in an
 //! interval. A value is legal unless a later claim certainly replaced it. An update that was rolled
-//! back leaves no claim, so the service must look as if it had never been sent.
+//! back leaves no claim, so the whole service must look as if it had never been sent.
 
 use super::field::Field;
-use super::history::{History, Kind, Operation, deployment_in, sets};
-use super::weather::MOST_LAG;
+use super::history::{History, Kind, Operation, deployment_in};
 use crate::stack::appspec;
 use ecs_delta_handler::clock::Seconds;
 use ecs_delta_sim::Call;
 use serde_json::Value;
 
-/// ECS has no conditional write, so a rival's write between our look and our write is lost. A look
-/// is at most five seconds old, and then one bookkeeping call may still go first.
-pub const BLIND_SPOT: Seconds = MOST_LAG + 6.0;
-/// The same when no read lags and no call fails.
-pub const CALM_BLIND_SPOT: Seconds = 0.5;
-
 /// The rollback that ECS or CodeDeploy runs after a stop is nobody's call, and ends within this long.
 pub const UNWINDING: Seconds = 30.0;
 
-struct Claim {
-    value: Value,
-    from: Seconds,
+pub struct Claim {
+    pub value: Value,
+    pub from: Seconds,
     /// By when it has certainly taken effect; infinity if it may never have.
     by: Seconds,
     /// After when it certainly writes no more.
-    until: Seconds,
+    pub until: Seconds,
 }
 
-/// `pending` is an update that has been answered but not rolled back yet.
-pub fn legal_values(history: &History, field: Field, at: Seconds, pending: Option<usize>) -> Vec<Value> {
-    let mut claims: Vec<Claim> = history.writes.iter().filter_map(|call| rival_claim(history, field, call)).collect();
-    for (index, operation) in history.operations.iter().enumerate() {
+/// The claims that stand at a moment. `pending` is an update that has been answered but not rolled back yet.
+pub fn standing(history: &History, field: Field, at: Seconds, pending: Option<usize>) -> Vec<Claim> {
+    let ours = history.operations.iter().enumerate().filter_map(|(index, operation)| {
         let kept = !history.is_rolled_back(index) || pending == Some(index);
-        if operation.kind == Kind::Create
-            || (operation.kind == Kind::Update && kept && operation.touched.contains(&field))
-        {
-            let (from, by) = (operation.answer.began, operation.answer.ended);
-            // A repeated delivery may write again, for as long as no later operation has.
-            let until =
-                history.writes_of(operation).filter(|call| sets(call, field)).map(|call| call.at).fold(by, f64::max);
-            let until = if until > by && field.starts_tasks() { until + 600.0 } else { until };
-            claims.push(Claim { value: field.declared(&operation.properties), from, by, until });
-        } else if field.starts_tasks() && operation.touched.contains(&field) && can_come_back(history, index, at) {
-            let (from, by) = (operation.answer.began, Seconds::INFINITY);
-            claims.push(Claim { value: field.declared(&operation.properties), from, by, until: at });
-        }
-    }
+        let updates = operation.kind == Kind::Update && kept && !operation.replaces() && operation.concerns(field);
+        (operation.kind == Kind::Create || updates).then(|| own_claim(operation, field))
+    });
+    let mut claims: Vec<Claim> = others(history, field).chain(ours).collect();
     claims.retain(|claim| claim.from <= at);
-    let stands = |claim: &&Claim| !claims.iter().any(|later| later.from > claim.until && later.by < at);
-    claims.iter().filter(stands).map(|claim| claim.value.clone()).collect()
+    let spans: Vec<_> = claims.iter().map(|claim| (claim.from, claim.by)).collect();
+    claims.retain(|claim| !spans.iter().any(|&(from, by)| from > claim.until && by <= at));
+    // An AppSpec has no place for ECS's own blue/green settings, so CodeDeploy's task set lacks them.
+    let is_redeployed = || history.writes.iter().any(|call| call.api == "CreateDeployment" && call.at < at);
+    if field == Field("LoadBalancers") && is_redeployed() {
+        let without = |claim: &Claim| {
+            let mut value = claim.value.clone();
+            value.get_mut(0)?.as_object_mut()?.remove("advancedconfiguration")?;
+            Some(Claim { value, ..*claim })
+        };
+        claims.extend(claims.iter().filter_map(without).collect::<Vec<_>>());
+    }
+    claims
 }
 
-/// ECS rolls back to the last deployment that completed. That is still an undone update's if the
-/// rollback's deployment, or a pipeline's in its stead, was superseded, and a later update is then rolled back too.
-fn can_come_back(history: &History, index: usize, at: Seconds) -> bool {
-    let completed = |operation: &Operation| {
-        let started = history.started_by(&operation.answer.request);
-        let mut states =
-            started.iter().filter(|(call, _)| call.api == "UpdateService").map(|(_, id)| history.deployments.get(*id));
-        states.next_back().map(|state| state.is_some_and(|state| state.succeeded))
-    };
-    let gave_way = |(call, id): &(&Call, &str)| {
-        call.api == "UpdateService" && history.deployments.get(*id).is_some_and(|state| !state.succeeded)
-    };
-    let [update, rollback, later @ ..] = &history.operations[index..] else { return false };
-    rollback.kind == Kind::Rollback
-        && completed(update) == Some(true)
-        && !completed(rollback).unwrap_or_else(|| !history.started_by("pipeline").iter().any(gave_way))
-        && later.iter().any(|operation| operation.kind == Kind::Rollback && operation.answer.began <= at)
+/// What the autoscaler, the pipeline and people wrote.
+pub fn others(history: &History, field: Field) -> impl Iterator<Item = Claim> {
+    let by_hand = history.hand_edits.iter().filter(move |edit| edit.field == field);
+    let by_hand = by_hand.map(|edit| Claim { value: edit.value.clone(), from: edit.at, by: edit.by, until: edit.at });
+    history.writes.iter().filter_map(move |call| rival_claim(history, field, call)).chain(by_hand)
+}
+
+/// ECS's side effects, and the untouched members of a block, are taken as they came out.
+fn own_claim(operation: &Operation, field: Field) -> Claim {
+    let [old, new] = [&operation.previous, &operation.properties].map(|side| field.declared(side));
+    let live = &operation.snapshot[&field];
+    // Under EXTERNAL, a deleted line about tasks is left to that controller.
+    let is_external = operation.properties["DeploymentController"]["Type"] == "EXTERNAL";
+    let is_handed_over = is_external && field.starts_tasks() && new.is_null();
+    let as_live = is_handed_over || !operation.touched.contains(&field) || field.shows(&old, &new, live);
+    let (from, by) = (operation.answer.began, operation.answer.ended);
+    Claim { value: if as_live { live.clone() } else { new }, from, by, until: by }
 }
 
 fn rival_claim(history: &History, field: Field, call: &Call) -> Option<Claim> {
+    let deployed = |name: &str| appspec(&call.input)["Resources"][0]["TargetService"]["Properties"][name].take();
+    let copied = [Field::CAPACITY, Field::LAUNCH_TYPE, Field("LoadBalancers"), Field("PlatformVersion")];
     let value = match (call.caller.as_str(), field) {
-        ("autoscaler", Field::Count) => call.input["desiredCount"].clone(),
-        ("pipeline", Field::TaskDefinition) if call.api == "UpdateService" => call.input["taskDefinition"].clone(),
-        ("pipeline", Field::TaskDefinition) => {
-            appspec(&call.input)["Resources"][0]["TargetService"]["Properties"]["TaskDefinition"].clone()
-        }
-        // An AppSpec that waits in the queue carries the capacity that was live when it was written.
-        ("pipeline", Field::SpotWeight) if call.api == "CreateDeployment" && was_queued(history, call) => {
-            appspec(&call.input)["Resources"][0]["TargetService"]["Properties"]["CapacityProviderStrategy"][1]["Weight"]
-                .clone()
-        }
+        ("autoscaler", Field::COUNT) => field.plain(&call.input["desiredCount"]),
+        ("pipeline", Field::TASK_DEFINITION) if call.api == "UpdateService" => call.input["taskDefinition"].clone(),
+        ("pipeline", Field::TASK_DEFINITION) => deployed("TaskDefinition"),
+        // A pipeline's AppSpec names these too, as they were when it was written.
+        ("pipeline", _) if call.api == "CreateDeployment" && copied.contains(&field) => match field.0 {
+            "LaunchType" => deployed(Field::CAPACITY.0).is_null().then_some("FARGATE").into(),
+            "LoadBalancers" => {
+                let mut balancers = crate::fixtures::balancer(0);
+                balancers[0]["ContainerPort"] = deployed("LoadBalancerInfo")["ContainerPort"].take();
+                field.plain(&balancers)
+            }
+            name => field.plain(&deployed(name)),
+        },
         _ => return None,
     };
+    // Copied from the live service with nothing ahead of it in the queue, a value is no claim of its own.
+    if copied.contains(&field) && field != Field("PlatformVersion") && !was_queued(history, call) {
+        return None;
+    }
     let deployment = deployment_in(call).and_then(|id| history.deployments.get(id));
     let ended = deployment.and_then(|deployment| deployment.ended).unwrap_or(call.at);
-    let overtaken = field == Field::TaskDefinition && !deployment.is_some_and(|deployment| deployment.succeeded);
-    let only_copied = field == Field::SpotWeight;
-    let raced = call.api == "UpdateService"
-        && history.writes.iter().any(|ours| {
-            ours.caller.starts_with("request")
-                && sets(ours, field)
-                && (call.at..call.at + BLIND_SPOT).contains(&ours.at)
-        });
+    let overtaken = field != Field::COUNT && !deployment.is_some_and(|deployment| deployment.succeeded);
     Some(Claim {
         value,
         from: call.at,
-        by: if overtaken || only_copied || raced { Seconds::INFINITY } else { ended },
-        until: match field {
-            _ if call.api == "CreateDeployment" => ended,
-            // To a handler whose read lagged, the autoscaler seems to have written that much later.
-            Field::Count => call.at + MOST_LAG,
-            _ => call.at,
-        },
+        by: if overtaken || copied.contains(&field) { Seconds::INFINITY } else { ended },
+        until: if call.api == "CreateDeployment" { ended } else { call.at },
     })
 }
 

@@ -1,15 +1,36 @@
 //! What happens to one service, as data: drawn from a seed, or written by hand.
 
 use super::field::Field;
-use super::weather::Weather;
+use super::weather::{Staleness, Weather};
 use crate::fixtures::{self, CANARY, holding_blue, patched, spot};
-use crate::stack::{FORMS, Form};
+use crate::stack::{FORMS, Form, Listing};
 use ecs_delta_handler::clock::Seconds;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
 /// Seeds from this one on are rough: never calm, and most updates are delivered twice, close together.
 pub const FIRST_ROUGH_SEED: u64 = 1_000_000;
+/// Seeds from this one on have hostile weather, clocks that disagree, and calls that are denied.
+pub const FIRST_HOSTILE_SEED: u64 = 100_000_000;
+
+/// The calls that an operation has to be able to do without.
+const OPTIONAL: [&str; 15] = [
+    "ContinueDeployment",
+    "DescribeListeners",
+    "DescribeLogStreams",
+    "DescribeRules",
+    "DescribeServiceDeployments",
+    "DescribeServiceRevisions",
+    "DescribeStacks",
+    "DescribeTaskDefinition",
+    "DescribeTasks",
+    "GetDeploymentConfig",
+    "GetDeploymentTarget",
+    "ListDeployments",
+    "ListServiceDeployments",
+    "ListTasks",
+    "StopServiceDeployment",
+];
 
 #[derive(Clone, Debug)]
 pub struct Story {
@@ -25,9 +46,17 @@ pub struct Story {
     pub updates: Vec<Update>,
     pub delete: bool,
     pub weather: Weather,
+    pub denied: Vec<&'static str>,
+    /// How far Lambda's clock is ahead.
+    pub skew: Seconds,
+    /// How long a stack operation runs before it reaches the service.
+    pub lead: Seconds,
+    pub listing: Listing,
+    /// False hands calls straight to the simulator, which is faster and plays out the same.
+    pub through_sdk: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Birth {
     Healthy,
     /// The first tasks crash, so Delete follows.
@@ -35,11 +64,15 @@ pub enum Birth {
     /// Somebody else's service has the name, so Delete follows.
     NameTaken,
     Adopted,
+    /// Another resource fails after this long.
+    Cancelled(Seconds),
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Update {
     pub edits: Vec<Field>,
+    /// What somebody sets by hand beforehand.
+    pub by_hand: Vec<Field>,
     /// Picks each new value among those that differ from the old one.
     pub variant: usize,
     /// How the new revision's tasks fail: one of the simulator's image words.
@@ -83,36 +116,58 @@ impl Story {
             updates: Vec::new(),
             delete: false,
             weather: Weather::Calm,
+            denied: Vec::new(),
+            skew: 0.0,
+            lead: 0.0,
+            listing: Listing::Current,
+            through_sdk: true,
         }
     }
 
     pub fn from_seed(seed: u64) -> Self {
         let rng = &mut Rng::with_seed(seed);
-        let rough = seed >= FIRST_ROUGH_SEED;
+        let hostile = seed >= FIRST_HOSTILE_SEED;
+        let rough = seed >= FIRST_ROUGH_SEED && !hostile;
         let (properties, group) = service(rng);
         let birth = match rng.u8(0..20) {
             0 => Birth::Broken,
             1 => Birth::NameTaken,
             2 => Birth::Adopted,
+            3 => Birth::Cancelled(moment(rng, 60.0)),
             _ => Birth::Healthy,
         };
+        let mut updates: Vec<_> = (0..rng.usize(1..=3)).map(|_| update(rng, rough)).collect();
+        if let Some(last) = updates.last_mut().filter(|_| one_in(rng, 8)) {
+            let replacing: Vec<_> = Field::all().filter(|field| field.replaces()).collect();
+            last.edits.push(rng.choice(replacing).unwrap());
+        }
         Self {
             form: FORMS[rng.usize(0..2)],
             properties,
             group,
             timing: json!({
                 "start": rng.u8(3..20), "healthy": rng.u8(2..10), "drain": rng.u8(1..10),
-                "settle": rng.u8(0..6), "hook": 2, "rollbackLink": rng.u8(0..5),
+                "settle": rng.u8(0..6), "hook": 2, "rollbackLink": rng.u8(0..5), "countLag": seed % 5,
             }),
             lambda_timeout: if one_in(rng, 3) { 240.0 } else { 900.0 },
             birth,
             duplicate_create_after: one_in(rng, 5).then(|| moment(rng, 20.0)),
-            updates: (0..rng.usize(1..=3)).map(|_| update(rng, rough)).collect(),
+            updates,
             delete: one_in(rng, 4),
             weather: match rng.u8(if rough { 2..5 } else { 0..4 }) {
+                level if hostile => {
+                    let [tags, service, deployments, stack] = [(); 4].map(|()| Staleness::any(rng));
+                    let (seed, faults) = (rng.u64(..), 0.02 * f64::from(level));
+                    Weather::Hostile { seed, faults, tags, service, deployments, stack }
+                }
                 0 => Weather::Calm,
                 level => Weather::Random { seed: rng.u64(..), faults: 0.03 * f64::from(level), stale: 0.5 * rng.f64() },
             },
+            denied: OPTIONAL.into_iter().filter(|_| hostile && one_in(rng, 12)).collect(),
+            skew: if hostile && rng.bool() { f64::from(rng.i8(-60..=60)) } else { 0.0 },
+            lead: rng.choice([0.0, 0.5, 3.0]).unwrap(),
+            listing: rng.choice([Listing::Current, Listing::Current, Listing::Trailing, Listing::Absent]).unwrap(),
+            through_sdk: true,
         }
     }
 }
@@ -129,7 +184,8 @@ fn moment(rng: &mut Rng, latest: Seconds) -> Seconds {
 fn service(rng: &mut Rng) -> (Value, Value) {
     let mut group = json!({});
     let mut properties = match rng.u8(0..10) {
-        0..4 => fixtures::rolling(),
+        0..3 => fixtures::rolling(),
+        3 => patched(&fixtures::rolling(), &json!({ "LoadBalancers": fixtures::balancer(80) })),
         4 => patched(&fixtures::blue_green(), &json!({ "DeploymentConfiguration": { "BakeTimeInMinutes": 1 } })),
         _ => fixtures::code_deploy(),
     };
@@ -165,11 +221,25 @@ fn with_some(rng: &mut Rng, base: Value, patches: impl IntoIterator<Item = (u8, 
 
 fn update(rng: &mut Rng, rough: bool) -> Update {
     let amount = rng.usize(1..=3);
-    let mut edits = rng.choose_multiple(Field::ALL, amount);
-    if one_in(rng, 3) && !edits.contains(&Field::TaskDefinition) {
-        edits.push(Field::TaskDefinition);
+    // Half of all edits are to what people and pipelines change most, so that they often collide.
+    const COMMON: [Field; 7] = [
+        Field::COUNT,
+        Field::TASK_DEFINITION,
+        Field("NetworkConfiguration"),
+        Field::CAPACITY,
+        Field("HealthCheckGracePeriodSeconds"),
+        Field::TAGS,
+        Field::FORCE,
+    ];
+    let in_place: Vec<_> = Field::all().filter(|field| !field.replaces()).collect();
+    let mut edits =
+        if rng.bool() { rng.choose_multiple(COMMON, amount) } else { rng.choose_multiple(in_place.clone(), amount) };
+    if one_in(rng, 3) && !edits.contains(&Field::TASK_DEFINITION) {
+        edits.push(Field::TASK_DEFINITION);
     }
-    let defects = ["crash", "crash", "oom", "missing", "nosecret", "unhealthy", "unhealthy", "unplaceable"];
+    let mut by_hand: Vec<_> = edits.iter().copied().filter(|_| one_in(rng, 5)).collect();
+    by_hand.extend(one_in(rng, 6).then(|| rng.choice(in_place).unwrap()));
+    let defects = ["crash", "exiting", "oom", "missing", "nosecret", "unhealthy", "unhealthy", "unplaceable"];
     let pause = if one_in(rng, 3) { moment(rng, 300.0) } else { 0.0 };
     let mut rivals = Vec::new();
     for (odds, rival) in [(3, Rival::Autoscaler(rng.i64(4..6))), (8, Rival::Autoscaler(6)), (4, Rival::Pipeline)] {
@@ -179,7 +249,8 @@ fn update(rng: &mut Rng, rough: bool) -> Update {
     }
     Update {
         edits,
-        variant: rng.usize(0..6),
+        by_hand,
+        variant: rng.usize(0..840),
         defect: one_in(rng, 3).then(|| if one_in(rng, 30) { "stuck" } else { defects[rng.usize(..defects.len())] }),
         ending: match rng.u8(0..6) {
             0 => Ending::RolledBack,

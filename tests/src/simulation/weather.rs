@@ -2,13 +2,16 @@
 
 use crate::network::{Fault, Outgoing};
 use ecs_delta_handler::clock::Seconds;
+use ecs_delta_sim::Lag;
 use fastrand::Rng;
 use std::collections::BTreeMap;
 
-/// The handler assumes that reads lag by less than five seconds.
-pub const MOST_LAG: Seconds = 4.0;
+/// How stale a read can be, unless the weather is hostile.
+const USUAL_LAG: Seconds = 4.0;
 /// Lambda and CloudFormation both give up on an event after its third crash.
 const MOST_CRASHES: usize = 2;
+/// After this long the handler stops waiting for a reply.
+const TIME_OUT: Seconds = 10.0;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Weather {
@@ -19,28 +22,79 @@ pub enum Weather {
         faults: f64,
         stale: f64,
     },
+    /// Reads lag far behind, each kind by itself, and a write may land after its caller has timed out.
+    Hostile {
+        seed: u64,
+        faults: f64,
+        tags: Staleness,
+        service: Staleness,
+        deployments: Staleness,
+        stack: Staleness,
+    },
     /// One fault, at the handler's nth call.
     At(usize, Fault),
 }
 
+/// A share of reads is stale, by between `least` and `most`.
+#[derive(Clone, Copy, Debug)]
+pub struct Staleness {
+    share: f64,
+    least: Seconds,
+    most: Seconds,
+}
+
+impl Staleness {
+    pub fn any(rng: &mut Rng) -> Self {
+        let most = rng.choice([0.0, USUAL_LAG, 20.0, 60.0, 300.0]).unwrap();
+        match rng.u8(0..4) {
+            0 => Self { share: 1.0, least: most, most },
+            _ => Self { share: rng.f64(), least: 0.0, most },
+        }
+    }
+
+    fn draw(self, rng: &mut Rng) -> Seconds {
+        if rng.f64() < self.share { self.least + rng.f64() * (self.most - self.least) } else { 0.0 }
+    }
+}
+
+pub fn is_read(api: &str) -> bool {
+    ["Describe", "List", "Get", "BatchGet"].iter().any(|verb| api.starts_with(verb))
+}
+
 impl Weather {
+    pub fn is_hostile(self) -> bool {
+        matches!(self, Self::Hostile { .. })
+    }
+
     pub fn faults(self) -> impl FnMut(&Outgoing) -> Fault {
-        let mut rng = Rng::with_seed(if let Self::Random { seed, .. } = self { seed } else { 0 });
+        let (seed, faults) = match self {
+            Self::Random { seed, faults, .. } | Self::Hostile { seed, faults, .. } => (seed, faults),
+            Self::Calm | Self::At(..) => (0, 0.0),
+        };
+        let mut rng = Rng::with_seed(seed);
         let mut crashes = BTreeMap::<String, usize>::new();
         let mut calls = 0..;
-        move |call| match self {
-            Self::At(nth, fault) if calls.next() == Some(nth) => fault,
-            Self::Random { faults, stale, .. } => {
-                let read = ["Describe", "List", "Get", "BatchGet"].iter().any(|verb| call.api.starts_with(verb));
-                if rng.f64() < if read { faults } else { 3.0 * faults } {
-                    failure(&mut rng, crashes.entry(call.request.into()).or_default())
-                } else if read && call.api != "DescribeStacks" && rng.f64() < stale {
-                    Fault::Stale(rng.f64() * MOST_LAG)
-                } else {
-                    Fault::None
+        move |call| {
+            let (rng, read) = (&mut rng, is_read(call.api));
+            let fails = rng.f64() < if read { faults } else { 3.0 * faults };
+            match self {
+                Self::At(nth, fault) if calls.next() == Some(nth) => fault,
+                Self::Hostile { .. }
+                    if fails && !read && !["Answer", "Invoke"].contains(&call.api) && rng.u8(..6) == 0 =>
+                {
+                    Fault::LandsLate(TIME_OUT + rng.f64().powi(2) * 50.0)
                 }
+                _ if fails => failure(rng, crashes.entry(call.request.into()).or_default()),
+                Self::Random { stale, .. } if read && call.api != "DescribeStacks" && rng.f64() < stale => {
+                    Fault::Stale(rng.f64() * USUAL_LAG)
+                }
+                Self::Hostile { tags, service, deployments, stack, .. } if read => match call.api {
+                    "DescribeServices" => Fault::Apart(Lag { tags: tags.draw(rng), rest: service.draw(rng) }),
+                    "DescribeStacks" => Fault::Stale(stack.draw(rng)),
+                    _ => Fault::Stale(deployments.draw(rng)),
+                },
+                _ => Fault::None,
             }
-            _ => Fault::None,
         }
     }
 }

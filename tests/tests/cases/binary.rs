@@ -38,7 +38,7 @@ async fn a_server_that_the_system_does_not_trust_gets_no_request() {
     let mut stack = Stack::new(&world, Form::Registry, "shop");
     stack.properties = rolling();
     let reply = world.invoke(&stack.event("Create", &Value::Null, false)).await.unwrap();
-    assert!(reply["callbackContext"].to_string().contains("certificate"), "{reply}");
+    assert!(reply["status"] == "FAILED" && reply["message"].text().contains("certificate"), "{reply}");
     assert!(world.state().apis.is_empty());
 }
 
@@ -61,7 +61,9 @@ async fn logs_name_the_stack_resource_and_deployment_and_no_secret_gets_out() {
                 .await
                 .fails(&["Options"]),
             stack
-                .update(json!({ "ServiceConnectConfiguration": r#"{"LogConfiguration":{"Options":{"a":"log-driver-token-42"}}}"# }))
+                .update(json!({
+                    "ServiceConnectConfiguration": r#"{"LogConfiguration":{"Options":{"a":"log-driver-token-42"}}}"#,
+                }))
                 .await
                 .fails(&["ServiceConnectConfiguration: expected an object"]),
         ];

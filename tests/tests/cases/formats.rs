@@ -4,53 +4,79 @@
 //! four, in a group that holds blue for 20 minutes.
 
 use crate::prelude::*;
+use ecs_delta_handler::model::Tags;
+use ecs_delta_handler::records::{Flag, Journal, Marker, Owner, Receipt};
 use ecs_delta_tests::stack::Answer;
 use ecs_delta_tests::world::EPOCH;
 
-/// The deployment's and its task set's ids in the fixtures.
-const RECORDED_IDS: [&str; 2] = ["d-00000000D", "ecs-svc/1000000000000000014"];
+const VERSIONS: [u8; 2] = [1, 2];
+/// The deployment's and its task set's ids in each version's fixtures.
+const RECORDED_IDS: [[&str; 2]; 2] =
+    [["d-00000000D", "ecs-svc/1000000000000000014"], ["d-00000000C", "ecs-svc/1000000000000000013"]];
+/// Version 1 has neither of the last two.
+const UPDATES_TAGS: &[&str] = &["owner", "update", "receipt", "fence"];
 
 struct Scene {
+    version: u8,
     world: World,
     stack: Stack,
     deployment: String,
 }
 
-fn text_of(name: &str) -> String {
-    std::fs::read_to_string(format!("{}/fixtures/v1/{name}.json", env!("CARGO_MANIFEST_DIR"))).unwrap()
+fn text_of(version: u8, name: &str) -> String {
+    std::fs::read_to_string(format!("{}/fixtures/v{version}/{name}.json", env!("CARGO_MANIFEST_DIR"))).unwrap()
 }
 
-fn fixture(name: &str) -> Value {
-    serde_json::from_str(&text_of(name)).unwrap()
+fn fixture(version: u8, name: &str) -> Value {
+    serde_json::from_str(&text_of(version, name)).unwrap()
+}
+
+/// The update's request, as Lambda would deliver it again.
+fn redelivery(version: u8) -> Value {
+    let mut event = fixture(version, "hand-over");
+    event.remove_key("EcsDeltaHandOver");
+    event
+}
+
+fn tags_of(name: &str) -> Tags {
+    fixture(2, name).items().iter().map(|tag| (tag["key"].text().into(), tag["value"].text().into())).collect()
 }
 
 impl Scene {
-    /// The account as version 1 left it in mid-update, made without today's handler.
-    async fn mid_update(form: Form, tag_keys: &[&str]) -> Self {
+    /// The account as that version left it in mid-update, made without today's handler.
+    async fn mid_update(version: u8, form: Form, tag_keys: &[&str]) -> Self {
         let world = World::in_process().with_shop();
         let mut stack = Stack::new(&world, form, "shop");
         (stack.physical_id, stack.properties) = (world.create_unmarked(&code_deploy()).await, code_deploy());
         world.add_group(holding_blue(20));
-        let mut tags = fixture("tags").items().to_vec();
-        tags.retain(|tag| tag_keys.iter().any(|key| tag["key"] == format!("ecs-delta:{key}")));
-        world.call("TagResource", json!({ "resourceArn": stack.physical_id, "tags": tags }));
         stack.begin_update(&json!({ "TaskDefinition": world.register("app:2"), "DesiredCount": 3 }));
+        sleep(1.0).await;
         world.autoscale(3);
         let content = world.appspec_for(&td(2)).to_string();
         let input = json!({
             "applicationName": "shop",
             "deploymentGroupName": SERVICE,
-            "description": fixture("marker"),
+            "description": fixture(version, "marker"),
             "revision": { "revisionType": "AppSpecContent", "appSpecContent": { "content": content } },
         });
         let deployment = world.call("CreateDeployment", input)["deploymentId"].text().into();
         sleep(EPOCH + 930.0 - world.now()).await;
-        Self { world, stack, deployment }
+        let scene = Self { version, world, stack, deployment };
+        scene.tag("tags", tag_keys);
+        scene
+    }
+
+    /// Puts some of a fixture's tags on the service.
+    fn tag(&self, name: &str, keys: &[&str]) {
+        let mut tags = self.with_our_ids(name).items().to_vec();
+        tags.retain(|tag| keys.iter().any(|key| tag["key"].text().starts_with(&format!("ecs-delta:{key}"))));
+        self.world.call("TagResource", json!({ "resourceArn": self.stack.physical_id, "tags": tags }));
     }
 
     fn with_our_ids(&self, name: &str) -> Value {
-        let text = text_of(name).replace(RECORDED_IDS[0], &self.deployment);
-        serde_json::from_str(&text.replace(RECORDED_IDS[1], self.world.primary()["id"].text())).unwrap()
+        let [deployment, task_set] = RECORDED_IDS[usize::from(self.version) - 1];
+        let text = text_of(self.version, name).replace(deployment, &self.deployment);
+        serde_json::from_str(&text.replace(task_set, self.world.primary()["id"].text())).unwrap()
     }
 
     /// A handler that had started afresh would have looked the group up.
@@ -62,59 +88,88 @@ impl Scene {
 }
 
 #[test]
-fn an_upgraded_handler_resumes_a_wait_from_a_version_1_callback_context() {
-    on_virtual_time(async {
-        let mut scene = Scene::mid_update(Form::Registry, &["owner"]).await;
-        let mut event = scene.stack.event("Update", &code_deploy(), false);
-        event["callbackContext"] = scene.with_our_ids("callback-context");
-        let answer = scene.stack.send(event, None).await;
-        scene.assert_resumed(answer);
-    });
-}
-
-#[test]
-fn an_upgraded_handler_resumes_a_wait_from_a_version_1_hand_over() {
-    on_virtual_time(async {
-        let mut scene = Scene::mid_update(Form::Custom, &["owner", "update"]).await;
-        let answer = scene.stack.send(scene.with_our_ids("hand-over"), None).await;
-        scene.assert_resumed(answer);
-    });
-}
-
-#[test]
-fn a_redelivered_request_knows_its_version_1_journal_and_marker() {
-    on_virtual_time(async {
-        let mut scene = Scene::mid_update(Form::Custom, &["owner", "update"]).await;
-        let mut event = fixture("hand-over");
-        event.remove_key("EcsDeltaHandOver");
-        scene.stack.send(event, None).await.ok().called(&[]);
-        assert_eq!(scene.world.deployment(&scene.deployment)["status"], "Succeeded");
-    });
-}
-
-#[test]
-fn a_version_1_rollback_tag_stops_the_update_that_it_names() {
-    on_virtual_time(async {
-        let mut scene = Scene::mid_update(Form::Custom, &["owner", "update", "rollback"]).await;
-        let mut event = fixture("hand-over");
-        event.remove_key("EcsDeltaHandOver");
-        assert_eq!(scene.stack.send(event, None).await.called(&[]).status, "UNANSWERED");
-    });
-}
-
-both_forms! {
-    async fn a_rollback_undoes_a_version_1_update_by_its_journal_and_marker(form) {
-        let mut scene = Scene::mid_update(form, &["owner", "update"]).await;
-        scene.stack.roll_back().await.ok().called(&["StopDeployment", "UpdateService"]);
-        assert_eq!((scene.world.count(), scene.world.serving()), (4, Some(1)));
-    }
-
-    async fn a_version_1_owner_tag_still_says_whose_the_service_is_and_hides_the_swap(form) {
-        let mut scene = Scene::mid_update(form, &["owner"]).await;
-        assert_eq!(scene.stack.read().await["LoadBalancers"][0]["TargetGroupArn"], BLUE);
-        let mut stranger = Stack::new(&scene.world, form, "other");
-        stranger.delete_id(&scene.stack.physical_id).await.ok().called(&[]);
-        scene.stack.delete().await.ok();
-        assert_eq!(scene.world.service()["status"], "INACTIVE");
+fn an_upgraded_handler_resumes_a_wait_from_a_saved_callback_context() {
+    for version in VERSIONS {
+        on_virtual_time(async {
+            let mut scene = Scene::mid_update(version, Form::Registry, &["owner"]).await;
+            let mut event = scene.stack.event("Update", &code_deploy(), false);
+            event["callbackContext"] = scene.with_our_ids("callback-context");
+            let answer = scene.stack.send(event, None).await;
+            scene.assert_resumed(answer);
+        });
     }
 }
+
+#[test]
+fn an_upgraded_handler_resumes_a_wait_from_a_saved_hand_over() {
+    for version in VERSIONS {
+        on_virtual_time(async {
+            let mut scene = Scene::mid_update(version, Form::Custom, UPDATES_TAGS).await;
+            let answer = scene.stack.send(scene.with_our_ids("hand-over"), None).await;
+            scene.assert_resumed(answer);
+        });
+    }
+}
+
+#[test]
+fn a_redelivered_request_knows_its_saved_journal_and_marker() {
+    for version in VERSIONS {
+        on_virtual_time(async {
+            let mut scene = Scene::mid_update(version, Form::Custom, UPDATES_TAGS).await;
+            scene.stack.send(redelivery(version), None).await.ok().called(&[]);
+            assert_eq!(scene.world.deployment(&scene.deployment)["status"], "Succeeded");
+        });
+    }
+}
+
+#[test]
+fn each_saved_trace_of_a_rollback_stops_the_update_that_it_undid() {
+    let traces = [(1, "tags", "rollback"), (2, "tags-after-rollback", "receipt"), (2, "tags-after-rollback", "fence")];
+    for (version, name, key) in traces {
+        on_virtual_time(async {
+            let mut scene = Scene::mid_update(version, Form::Custom, &["owner", "update"]).await;
+            scene.tag(name, &[key]);
+            assert_eq!(scene.stack.send(redelivery(version), None).await.called(&[]).status, "UNANSWERED", "{key}");
+        });
+    }
+}
+
+#[test]
+fn the_version_2_records_open_and_agree_with_each_other() {
+    let tags = tags_of("tags");
+    let owner = Owner::from_tags(&tags).unwrap();
+    assert_eq!((&*owner.label, owner.reported), ("shop/Service", Some(true)));
+    let journal = Journal::from_tags(&tags, Journal::UPDATE).unwrap();
+    assert_eq!((&*journal.wrote, &journal.was[&'d']), ("dt", &json!(4)));
+    let launch = journal.launch.unwrap();
+    assert!(launch.runs("web:2") && launch.since.is_some() && journal.stack.is_some());
+    let receipt = Receipt::from_tags(&tags).unwrap();
+    assert_eq!((receipt.deployment.as_deref(), receipt.base), (Some(RECORDED_IDS[1][0]), Some(launch.base)));
+    assert!(receipt.settled && receipt.mark.is_some() && receipt.undoes.is_none());
+    let fence = Flag::from_tags(&tags).unwrap();
+    assert!(Flag::shows_in(&fence.nonce, &tags) && !fence.discarding);
+    let marker = Marker::parse(fixture(2, "marker").text()).unwrap();
+    let undone = Receipt::from_tags(&tags_of("tags-after-rollback")).unwrap().undoes.unwrap();
+    assert_eq!([&receipt.operation, &fence.operation, &marker.operation, &undone], [&journal.operation; 4]);
+}
+
+both_forms!(
+    async fn a_rollback_undoes_an_earlier_releases_update_by_its_journal_and_marker(form: Form) {
+        for version in VERSIONS {
+            let mut scene = Scene::mid_update(version, form, UPDATES_TAGS).await;
+            scene.stack.roll_back().await.ok().called(&["StopDeployment", "UpdateService"]);
+            assert_eq!((scene.world.count(), scene.world.serving()), (4, Some(1)));
+        }
+    }
+
+    async fn a_saved_owner_tag_still_says_whose_the_service_is_and_hides_the_swap(form: Form) {
+        for version in VERSIONS {
+            let mut scene = Scene::mid_update(version, form, &["owner"]).await;
+            assert_eq!(scene.stack.read().await["LoadBalancers"][0]["TargetGroupArn"], BLUE);
+            let mut stranger = Stack::new(&scene.world, form, "other");
+            stranger.delete_id(&scene.stack.physical_id).await.ok().called(&[]);
+            scene.stack.delete().await.ok();
+            assert_eq!(scene.world.service()["status"], "INACTIVE");
+        }
+    }
+);

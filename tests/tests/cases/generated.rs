@@ -124,7 +124,11 @@ fn schema_paths(shape: Shape, path: &str, found: &mut BTreeSet<String>) {
 
 /// ECS lets no one service have everything, so there are three.
 fn services_with_everything() -> [Value; 3] {
-    let advanced = json!({ "AlternateTargetGroupArn": GREEN, "ProductionListenerRule": "arn:live", "TestListenerRule": "arn:test" });
+    let advanced = json!({
+        "AlternateTargetGroupArn": GREEN,
+        "ProductionListenerRule": "arn:live",
+        "TestListenerRule": "arn:test",
+    });
     let mut balancers = balancer(80);
     balancers[0]["AdvancedConfiguration"] = patched(&advanced, &json!({ "RoleArn": ROLE }));
     let fargate = patched(
@@ -143,11 +147,21 @@ fn services_with_everything() -> [Value; 3] {
             "Tags": [{ "Key": "007", "Value": "1e3" }],
             "NetworkConfiguration": { "AwsvpcConfiguration": { "AssignPublicIp": "ENABLED" } },
             "LoadBalancers": balancers,
-            "ServiceRegistries": [{ "RegistryArn": "arn:registry", "Port": 80, "ContainerName": "app", "ContainerPort": 80 }],
+            "ServiceRegistries": [{
+                "RegistryArn": "arn:registry",
+                "Port": 80,
+                "ContainerName": "app",
+                "ContainerPort": 80,
+            }],
             "ServiceConnectConfiguration": generate::service_connect(),
             "VolumeConfigurations": generate::volumes(10),
             "GatewayConnectors": generate::gateway(80),
-            "VpcLatticeConfigurations": [{ "RoleArn": ROLE, "TargetGroupArn": "arn:lattice", "PortName": "http", "AdvancedConfiguration": advanced }],
+            "VpcLatticeConfigurations": [{
+                "RoleArn": ROLE,
+                "TargetGroupArn": "arn:lattice",
+                "PortName": "http",
+                "AdvancedConfiguration": advanced,
+            }],
             "Monitoring": { "MetricConfigurations": [{ "MetricNames": ["CPUUtilization"], "ResolutionSeconds": 20 }] },
             "DeploymentConfiguration": {
                 "Strategy": "CANARY",
@@ -156,17 +170,31 @@ fn services_with_everything() -> [Value; 3] {
                 "MaximumPercent": 150,
                 "MinimumHealthyPercent": 0,
                 "Alarms": { "AlarmNames": ["errors"], "Enable": true, "Rollback": false },
-                "DeploymentCircuitBreaker": { "Enable": true, "Rollback": false, "ResetOnHealthyTask": false, "ThresholdConfiguration": { "Type": "COUNT", "Value": 4 } },
+                "DeploymentCircuitBreaker": {
+                    "Enable": true,
+                    "Rollback": false,
+                    "ResetOnHealthyTask": false,
+                    "ThresholdConfiguration": { "Type": "COUNT", "Value": 4 },
+                },
                 "LifecycleHooks": [{
-                    "TargetType": "AWS_LAMBDA", "HookTargetArn": "arn:hook", "RoleArn": ROLE, "LifecycleStages": ["POST_SCALE_UP"],
-                    "HookDetails": { "Mode": "007" }, "TimeoutConfiguration": { "TimeoutInMinutes": 5, "Action": "CONTINUE" },
+                    "TargetType": "AWS_LAMBDA",
+                    "HookTargetArn": "arn:hook",
+                    "RoleArn": ROLE,
+                    "LifecycleStages": ["POST_SCALE_UP"],
+                    "HookDetails": { "Mode": "007" },
+                    "TimeoutConfiguration": { "TimeoutInMinutes": 5, "Action": "CONTINUE" },
                 }],
             },
         }),
     );
     let linear = patched(
         &blue_green(),
-        &json!({ "DeploymentConfiguration": { "Strategy": "LINEAR", "LinearConfiguration": { "StepPercent": 50, "StepBakeTimeInMinutes": 0 } } }),
+        &json!({
+            "DeploymentConfiguration": {
+                "Strategy": "LINEAR",
+                "LinearConfiguration": { "StepPercent": 50, "StepBakeTimeInMinutes": 0 },
+            },
+        }),
     );
     let classic = patched(
         &rolling(),
@@ -177,14 +205,20 @@ fn services_with_everything() -> [Value; 3] {
             "LoadBalancers": [{ "LoadBalancerName": "classic", "ContainerName": "app", "ContainerPort": 80 }],
             "PlacementConstraints": [{ "Type": "memberOf", "Expression": "a == b" }],
             "PlacementStrategies": [{ "Type": "binpack", "Field": "MEMORY" }],
-            "DeploymentConfiguration": { "EarlySuccessCriteria": { "Enable": true, "HealthyPercent": 100, "SourceServiceRevisionCleanup": "DEFERRED" } },
+            "DeploymentConfiguration": {
+                "EarlySuccessCriteria": {
+                    "Enable": true,
+                    "HealthyPercent": 100,
+                    "SourceServiceRevisionCleanup": "DEFERRED",
+                },
+            },
         }),
     );
     [fargate, linear, classic]
 }
 
-both_forms! {
-    async fn every_property_reaches_the_wire_and_comes_back_from_read(form) {
+both_forms!(
+    async fn every_property_reaches_the_wire_and_comes_back_from_read(form: Form) {
         let mut missing = BTreeSet::new();
         for row in ROWS.iter().filter(|row| row.source != Source::Nowhere) {
             schema_paths(row.shape(), &format!(".{}", row.path.to_lowercase()), &mut missing);
@@ -196,13 +230,26 @@ both_forms! {
             leaves(&properties, "", &mut written);
             leaves(answer.input("CreateService"), "", &mut sent);
             leaves(&patched(&stack.read().await, &json!({ "Cluster": CLUSTER })), "", &mut read);
-            assert_eq!(written.difference(&sent).collect::<Vec<_>>(), Vec::<&(String, String)>::new(), "lost on the way out");
-            assert_eq!(written.difference(&read).collect::<Vec<_>>(), Vec::<&(String, String)>::new(), "lost on the way back");
+            assert_eq!(
+                written.difference(&sent).collect::<Vec<_>>(),
+                Vec::<&(String, String)>::new(),
+                "lost on the way out"
+            );
+            assert_eq!(
+                written.difference(&read).collect::<Vec<_>>(),
+                Vec::<&(String, String)>::new(),
+                "lost on the way back"
+            );
             missing.retain(|path| !written.iter().any(|(set, _)| set == path || set.starts_with(&format!("{path}."))));
-            if let Some(logs) = answer.input("CreateService").pointer("/serviceConnectConfiguration/logConfiguration/options") {
-                assert_eq!(*logs, properties["ServiceConnectConfiguration"]["LogConfiguration"]["Options"], "free-form keys keep their case");
+            if let Some(logs) =
+                answer.input("CreateService").pointer("/serviceConnectConfiguration/logConfiguration/options")
+            {
+                assert_eq!(
+                    *logs, properties["ServiceConnectConfiguration"]["LogConfiguration"]["Options"],
+                    "free-form keys keep their case"
+                );
             }
         }
         assert_eq!(missing, BTreeSet::new(), "properties that this test does not set");
     }
-}
+);

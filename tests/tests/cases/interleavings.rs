@@ -46,36 +46,53 @@ fn lands_then_dead(world: &World, api: &'static str, span: f64) {
     });
 }
 
-both_forms! {
-    async fn a_lost_create_deployment_is_adopted_although_listing_lags(form) {
+both_forms!(
+    async fn a_lost_create_deployment_is_adopted_although_listing_lags(form: Form) {
         let (world, mut stack) = running_with_group(form, code_deploy(), queueing()).await;
         then_reads_lag(&world, "CreateDeployment", Fault::LoseReply, 15.0);
         stack.update(json!({ "TaskDefinition": world.register("app:2") })).await.ok().called(&["CreateDeployment"]);
         assert_eq!(world.serving(), Some(2));
     }
 
-    async fn a_lost_deployment_that_failed_and_rolled_back_is_found_among_the_finished(form) {
-        let (world, mut stack) = running(form, patched(&code_deploy(), &json!({ "CodeDeploy": { "Hooks": { "BeforeAllowTraffic": "failing" } } }))).await;
+    async fn a_lost_deployment_that_failed_and_rolled_back_is_found_among_the_finished(form: Form) {
+        let (world, mut stack) = running(
+            form,
+            patched(&code_deploy(), &json!({ "CodeDeploy": { "Hooks": { "BeforeAllowTraffic": "failing" } } })),
+        )
+        .await;
         lands_then_dead(&world, "CreateDeployment", 400.0);
-        stack.update(json!({ "TaskDefinition": world.register("app:2") })).await.fails(&["BeforeAllowTraffic hook failed"]).called(&["CreateDeployment"]);
+        stack
+            .update(json!({ "TaskDefinition": world.register("app:2") }))
+            .await
+            .fails(&["BeforeAllowTraffic hook failed"])
+            .called(&["CreateDeployment"]);
     }
 
-    async fn two_copies_that_both_create_converge_on_the_earliest(form) {
+    async fn two_copies_that_both_create_converge_on_the_earliest(form: Form) {
         let (world, mut stack) = running_with_group(form, code_deploy(), queueing()).await;
         stack.duplicate_after = Some(0.0);
         stack.update(json!({ "TaskDefinition": world.register("app:2") })).await.ok();
         world.quiesce().await;
         sleep(600.0).await;
-        let fates: Vec<_> = world.deployments().iter().map(|deployment| (deployment["status"].clone(), deployment["startTime"].is_null())).collect();
-        assert_eq!(fates, [(json!("Succeeded"), false), (json!("Stopped"), true)]);
+        let fate = |deployment: &Value| {
+            let target = json!({ "deploymentId": deployment["deploymentId"], "targetId": "shop:web" });
+            (
+                deployment["status"].clone(),
+                world.sim.call("test", "GetDeploymentTarget", target).err().map(|it| it.code),
+            )
+        };
+        let never_ran = (json!("Stopped"), Some("DeploymentNotStartedException".into()));
+        assert_eq!(world.deployments().iter().map(fate).collect::<Vec<_>>(), [(json!("Succeeded"), None), never_ran]);
     }
 
-    async fn a_pipeline_that_slips_in_before_our_create_is_waited_for_and_its_revision_kept(form) {
+    async fn a_pipeline_that_slips_in_before_our_create_is_waited_for_and_its_revision_kept(form: Form) {
         for group in [json!({}), queueing()] {
             let (world, mut stack) = running_with_group(form, code_deploy(), group).await;
             let mut revision = Some(world.register("app:2"));
             world.inject(move |world, call| {
-                revision.take_if(|_| call.api == "CreateDeployment").and_then(|revision| world.start_pipeline(&revision));
+                revision
+                    .take_if(|_| call.api == "CreateDeployment")
+                    .and_then(|revision| world.start_pipeline(&revision));
                 Fault::None
             });
             let answer = stack.update(json!({ "NetworkConfiguration": network(&["sg-b"]) })).await.ok();
@@ -88,12 +105,14 @@ both_forms! {
         }
     }
 
-    async fn our_own_withdrawal_from_the_queue_is_no_failure_even_if_its_reply_is_lost(form) {
+    async fn our_own_withdrawal_from_the_queue_is_no_failure_even_if_its_reply_is_lost(form: Form) {
         for fault in [Fault::LoseReply, Fault::CrashAfter] {
             let (world, mut stack) = running_with_group(form, code_deploy(), queueing()).await;
             let (mut revision, mut fault) = (Some(world.register("app:2")), Some(fault));
             world.inject(move |world, call| {
-                revision.take_if(|_| call.api == "CreateDeployment").and_then(|revision| world.start_pipeline(&revision));
+                revision
+                    .take_if(|_| call.api == "CreateDeployment")
+                    .and_then(|revision| world.start_pipeline(&revision));
                 fault.take_if(|_| call.api == "StopDeployment").unwrap_or(Fault::None)
             });
             stack.update(json!({ "NetworkConfiguration": network(&["sg-b"]) })).await.ok();
@@ -101,7 +120,7 @@ both_forms! {
         }
     }
 
-    async fn a_queued_deployment_that_starts_before_we_can_withdraw_it_is_stopped(form) {
+    async fn a_queued_deployment_that_starts_before_we_can_withdraw_it_is_stopped(form: Form) {
         let (world, mut stack) = running_with_group(form, code_deploy(), queueing()).await;
         let mut revision = Some(world.register("app:2"));
         world.inject(move |world, call| {
@@ -114,26 +133,40 @@ both_forms! {
         assert_eq!(world.serving(), Some(2));
     }
 
-    async fn a_cancel_in_mid_canary_stops_our_deployment_before_the_rollback_succeeds(form) {
-        let (world, mut stack) = running_with_group(form, code_deploy(), json!({ "deploymentConfigName": CANARY })).await;
+    async fn a_cancel_in_mid_canary_stops_our_deployment_before_the_rollback_succeeds(form: Form) {
+        let (world, mut stack) =
+            running_with_group(form, code_deploy(), json!({ "deploymentConfigName": CANARY })).await;
         stack.update_until(json!({ "TaskDefinition": world.register("app:2") }), Some(150.0)).await;
         assert_eq!((world.primary()["taskDefinition"].text(), world.serving()), (td(1).as_str(), None));
         stack.roll_back().await.ok().called(&["StopDeployment"]);
         assert_eq!(world.serving(), Some(1));
     }
 
-    async fn a_stack_rollback_that_races_code_deploys_waits_and_reverts_only_count_and_tags(form) {
-        let alarmed = json!({ "deploymentConfigName": CANARY, "alarmConfiguration": { "enabled": true, "alarms": [{ "name": "errors" }] } });
+    async fn a_stack_rollback_that_races_code_deploys_waits_and_reverts_only_count_and_tags(form: Form) {
+        let alarmed = json!({
+            "deploymentConfigName": CANARY,
+            "alarmConfiguration": { "enabled": true, "alarms": [{ "name": "errors" }] },
+        });
         let (world, mut stack) = running_with_group(form, code_deploy(), alarmed).await;
         world.later(200.0, |world| drop(world.control(json!({ "Alarm": { "name": "errors", "firing": true } }))));
-        let edit = json!({ "TaskDefinition": world.register("app:2"), "DesiredCount": 2, "Tags": [{ "Key": "team", "Value": "a" }] });
+        let edit = json!({
+            "TaskDefinition": world.register("app:2"),
+            "DesiredCount": 2,
+            "Tags": [{ "Key": "team", "Value": "a" }],
+        });
         stack.update_until(edit, Some(205.0)).await;
         assert_eq!(world.deployments()[1]["status"], "InProgress");
-        let answer = stack.roll_back().await.ok().wrote(json!([{ "UntagResource": { "tagKeys": ["team"] } }, { "UpdateService": { "desiredCount": 1 } }]));
-        assert!(answer.calls.iter().find(|call| call.api == "UpdateService").unwrap().at >= world.deployments()[1]["completeTime"].as_f64().unwrap());
+        let answer =
+            stack.roll_back().await.ok().wrote(
+                json!([{ "UntagResource": { "tagKeys": ["team"] } }, { "UpdateService": { "desiredCount": 1 } }]),
+            );
+        assert!(
+            answer.calls.iter().find(|call| call.api == "UpdateService").unwrap().at
+                >= world.deployments()[1]["completeTime"].as_f64().unwrap()
+        );
     }
 
-    async fn rolling_back_an_update_that_never_landed_keeps_third_values(form) {
+    async fn rolling_back_an_update_that_never_landed_keeps_third_values(form: Form) {
         let (world, mut stack) = running(form, code_deploy()).await;
         world.autoscale(40);
         world.ship().await;
@@ -142,7 +175,7 @@ both_forms! {
         assert_eq!((world.count(), world.serving()), (40, Some(2)));
     }
 
-    async fn a_count_that_the_autoscaler_moves_is_neither_fought_over_nor_waited_for(form) {
+    async fn a_count_that_the_autoscaler_moves_is_neither_fought_over_nor_waited_for(form: Form) {
         let (world, mut stack) = running(form, rolling()).await;
         world.inject_once("UpdateService", Fault::CrashAfter);
         for delay in [2.0, 20.0, 70.0, 90.0] {
@@ -153,14 +186,19 @@ both_forms! {
         assert_eq!((landed(&world, "UpdateService"), world.count()), (1, 9));
     }
 
-    async fn a_replay_after_the_breaker_restored_the_old_revision_fails_and_does_not_redeploy(form) {
-        let breaker = json!({ "DeploymentConfiguration": { "DeploymentCircuitBreaker": { "Enable": true, "Rollback": true } } });
+    async fn a_replay_after_the_breaker_restored_the_old_revision_fails_and_does_not_redeploy(form: Form) {
+        let breaker =
+            json!({ "DeploymentConfiguration": { "DeploymentCircuitBreaker": { "Enable": true, "Rollback": true } } });
         let (world, mut stack) = running(form, patched(&rolling(), &breaker)).await;
         lands_then_dead(&world, "UpdateService", 900.0);
-        stack.update(json!({ "TaskDefinition": world.register("missing") })).await.fails(&["circuit breaker", "web:1"]).called(&["UpdateService"]);
+        stack
+            .update(json!({ "TaskDefinition": world.register("missing") }))
+            .await
+            .fails(&["circuit breaker", "web:1"])
+            .called(&["UpdateService"]);
     }
 
-    async fn a_stale_completed_deployment_after_a_forced_update_is_neither_success_nor_a_reason_to_resend(form) {
+    async fn a_stale_completed_deployment_after_a_forced_update_is_neither_success_nor_a_reason_to_resend(form: Form) {
         for fault in [Fault::None, Fault::LoseReply] {
             let (world, mut stack) = running(form, rolling()).await;
             let before = world.primary()["id"].take();
@@ -170,14 +208,16 @@ both_forms! {
         }
     }
 
-    async fn a_forced_update_that_is_throttled_then_lands_in_a_crash_is_not_sent_a_third_time(form) {
+    async fn a_forced_update_that_is_throttled_then_lands_in_a_crash_is_not_sent_a_third_time(form: Form) {
         let (world, mut stack) = running(form, rolling()).await;
         let mut faults = [Fault::Throttle, Fault::CrashAfter].into_iter();
-        world.inject(move |_, call| if call.api == "UpdateService" { faults.next().unwrap_or(Fault::None) } else { Fault::None });
+        world.inject(
+            move |_, call| if call.api == "UpdateService" { faults.next().unwrap_or(Fault::None) } else { Fault::None },
+        );
         stack.update(force()).await.ok().called(&["UpdateService"]);
     }
 
-    async fn an_update_that_is_throttled_then_lands_in_a_crash_does_not_overwrite_a_later_release(form) {
+    async fn an_update_that_is_throttled_then_lands_in_a_crash_does_not_overwrite_a_later_release(form: Form) {
         let (world, mut stack) = running(form, rolling()).await;
         let [ours, theirs] = ["app:2", "app:3"].map(|image| world.register(image));
         let mut faults = [Fault::Throttle, Fault::CrashAfter].into_iter();
@@ -189,10 +229,14 @@ both_forms! {
             }
             fault
         });
-        stack.update(json!({ "TaskDefinition": ours })).await.fails(&["superseded", "web:3"]).called(&["UpdateService"]);
+        stack
+            .update(json!({ "TaskDefinition": ours }))
+            .await
+            .fails(&["superseded", "web:3"])
+            .called(&["UpdateService"]);
     }
 
-    async fn a_delivery_that_was_turned_away_follows_its_twins_forced_deployment(form) {
+    async fn a_delivery_that_was_turned_away_follows_its_twins_forced_deployment(form: Form) {
         let tagged = patched(&rolling(), &json!({ "Tags": [{ "Key": "team", "Value": "a" }] }));
         for turned_away in ["UpdateService", "UntagResource"] {
             let (world, mut stack) = running(form, tagged.clone()).await;
@@ -206,7 +250,7 @@ both_forms! {
         }
     }
 
-    async fn a_delivery_that_is_turned_away_until_its_twins_deployment_has_ended_starts_no_other(form) {
+    async fn a_delivery_that_is_turned_away_until_its_twins_deployment_has_ended_starts_no_other(form: Form) {
         let (world, mut stack) = running(form, code_deploy()).await;
         stack.duplicate_after = Some(0.0);
         let mut turned_away = None;
@@ -224,7 +268,7 @@ both_forms! {
         assert_eq!(landed(&world, "CreateDeployment"), 1);
     }
 
-    async fn a_forced_deployment_is_found_after_a_twin_with_an_old_view_has_overwritten_its_note(form) {
+    async fn a_forced_deployment_is_found_after_a_twin_with_an_old_view_has_overwritten_its_note(form: Form) {
         let (world, mut stack) = running(form, rolling()).await;
         world.sim.keep_history();
         stack.duplicate_after = Some(3.5);
@@ -244,7 +288,7 @@ both_forms! {
         assert_eq!(landed(&world, "UpdateService"), 1);
     }
 
-    async fn a_rollback_does_not_wait_for_a_deployment_whose_note_a_twin_has_overwritten(form) {
+    async fn a_rollback_does_not_wait_for_a_deployment_whose_note_a_twin_has_overwritten(form: Form) {
         let (world, mut stack) = running(form, blue_green()).await;
         stack.duplicate_after = Some(3.5);
         then_reads_lag(&world, "TagResource", Fault::None, 3.9);
@@ -253,16 +297,19 @@ both_forms! {
         assert_eq!(world.primary()["taskDefinition"], td(1));
     }
 
-    async fn a_write_that_only_a_crashed_invocation_noted_is_still_rolled_back(form) {
+    async fn a_write_that_only_a_crashed_invocation_noted_is_still_rolled_back(form: Form) {
         let (world, mut stack) = running(form, code_deploy()).await;
         world.start_pipeline(&world.register("app:2"));
         world.inject_once("UpdateService", Fault::CrashAfter);
-        stack.update(json!({ "DesiredCount": 2, "TaskDefinition": world.register("crash") })).await.fails(&["web:3 failed"]);
+        stack
+            .update(json!({ "DesiredCount": 2, "TaskDefinition": world.register("crash") }))
+            .await
+            .fails(&["web:3 failed"]);
         stack.roll_back().await.ok();
         assert_eq!(world.count(), 1);
     }
 
-    async fn a_create_that_landed_unseen_is_repeated_with_the_same_token(form) {
+    async fn a_create_that_landed_unseen_is_repeated_with_the_same_token(form: Form) {
         for inactive_namesake in [false, true] {
             let world = World::in_process().with_shop();
             let mut stack = Stack::new(&world, form, "shop");
@@ -270,14 +317,19 @@ both_forms! {
                 stack.create(rolling()).await.ok();
                 stack.delete().await.ok();
             }
-            then_reads_lag(&world, "CreateService", if form == Form::Custom { Fault::LoseReply } else { Fault::CrashAfter }, 15.0);
+            then_reads_lag(
+                &world,
+                "CreateService",
+                if form == Form::Custom { Fault::LoseReply } else { Fault::CrashAfter },
+                15.0,
+            );
             let answer = stack.create(rolling()).await.ok().called(&["CreateService", "CreateService"]);
             assert_eq!(answer.writes()[0], answer.writes()[1]);
             assert_eq!(world.call("ListServices", json!({ "cluster": CLUSTER }))["serviceArns"].items().len(), 1);
         }
     }
 
-    async fn the_delete_after_a_collision_or_an_adoption_spares_the_service(form) {
+    async fn the_delete_after_a_collision_or_an_adoption_spares_the_service(form: Form) {
         for adopt in [false, true] {
             let world = World::in_process().with_shop();
             world.create_unmarked(&rolling()).await;
@@ -288,7 +340,7 @@ both_forms! {
         }
     }
 
-    async fn a_replayed_clean_up_spares_whoever_has_the_name_now(form) {
+    async fn a_replayed_clean_up_spares_whoever_has_the_name_now(form: Form) {
         let (world, mut stack) = running(form, rolling()).await;
         let old = stack.physical_id.clone();
         stack.update(json!({ "ServiceName": "web2" })).await.ok();
@@ -299,18 +351,20 @@ both_forms! {
         assert_eq!((world.service()["status"].text(), landed(&world, "DeleteService")), ("ACTIVE", 1));
     }
 
-    async fn a_flipped_target_group_is_no_difference_and_a_wait_past_the_deadline_is_answered(form) {
+    async fn a_flipped_target_group_is_no_difference_and_a_wait_past_the_deadline_is_answered(form: Form) {
         let options = json!({ "Rollout": { "TimeoutMinutes": 21 } });
         let (world, mut stack) = running_with_group(form, patched(&code_deploy(), &options), holding_blue(20)).await;
         world.control(json!({ "Timing": { "start": 90 } }));
         let answer = stack.update(json!({ "TaskDefinition": world.register("app:2") })).await;
-        assert!(answer.fails(&["CompleteOn: TRAFFIC_SHIFTED skips it", "Traffic is back on web:1"]).seconds() < 23.0 * 60.0);
+        assert!(
+            answer.fails(&["CompleteOn: TRAFFIC_SHIFTED skips it", "Traffic is back on web:1"]).seconds() < 23.0 * 60.0
+        );
         stack.roll_back().await.ok().called(&[]);
         stack.update(json!({ "TaskDefinition": td(2), "Rollout": { "TimeoutMinutes": 30 } })).await.ok();
         assert_eq!(world.primary()["loadBalancers"][0]["targetGroupArn"], GREEN);
         stack.update(json!({ "Rollout": null })).await.ok().called(&[]);
     }
-}
+);
 
 #[test]
 fn a_straggling_chain_of_hand_overs_neither_reverts_the_next_update_nor_contradicts_the_answer() {
@@ -318,7 +372,11 @@ fn a_straggling_chain_of_hand_overs_neither_reverts_the_next_update_nor_contradi
         let (world, mut stack) = running_with_group(Form::Custom, code_deploy(), holding_blue(20)).await;
         world.inject_once("Invoke", Fault::CrashAfter);
         let first = stack.update(json!({ "TaskDefinition": world.register("app:2"), "DesiredCount": 2 })).await.ok();
-        let edit = json!({ "TaskDefinition": world.register("app:3"), "DesiredCount": 3, "CodeDeploy": { "CompleteOn": "TRAFFIC_SHIFTED" } });
+        let edit = json!({
+            "TaskDefinition": world.register("app:3"),
+            "DesiredCount": 3,
+            "CodeDeploy": { "CompleteOn": "TRAFFIC_SHIFTED" },
+        });
         stack.update(edit).await.ok();
         let hand_over = world.state().hand_overs[0].clone();
         world.deliver(first.event, 0.0);
@@ -333,19 +391,22 @@ fn a_straggling_chain_of_hand_overs_neither_reverts_the_next_update_nor_contradi
 #[test]
 fn a_rollback_supersedes_the_second_of_two_twin_deployments_instead_of_waiting_for_it() {
     on_virtual_time(async {
-        let (world, mut stack) = running(Form::Registry, blue_green()).await;
-        stack.duplicate_after = Some(1.5);
-        then_reads_lag(&world, "TagResource", Fault::None, 3.0);
-        let edit = patched(&force(), &json!({ "TaskDefinition": world.register("nosecret") }));
-        stack.update(edit).await.fails(&["web:2"]);
-        assert_eq!(landed(&world, "UpdateService"), 2);
-        stack.roll_back().await.ok().called(&["UpdateService"]);
-        assert_eq!(world.primary()["taskDefinition"], td(1));
+        // The fence keeps all but simultaneous deliveries from both deploying.
+        for (delay, deployments) in [(1.5, 1), (0.0, 2)] {
+            let (world, mut stack) = running(Form::Registry, blue_green()).await;
+            stack.duplicate_after = Some(delay);
+            then_reads_lag(&world, "TagResource", Fault::None, 2.0 * delay);
+            let edit = patched(&force(), &json!({ "TaskDefinition": world.register("nosecret") }));
+            stack.update(edit).await.fails(&["web:2"]);
+            assert_eq!(landed(&world, "UpdateService"), deployments);
+            assert!(stack.roll_back().await.ok().seconds() < 300.0);
+            assert_eq!(world.primary()["taskDefinition"], td(1));
+        }
     });
 }
 
 #[test]
-fn a_delivery_that_lost_its_reply_waits_for_its_own_deployment_before_it_follows_its_twins() {
+fn a_second_delivery_whose_reads_lag_follows_its_twins_deployment_and_starts_none() {
     on_virtual_time(async {
         let (world, mut stack) = running(Form::Custom, rolling()).await;
         world.sim.keep_history();
@@ -358,18 +419,19 @@ fn a_delivery_that_lost_its_reply_waits_for_its_own_deployment_before_it_follows
             _ => Fault::None,
         });
         stack.update(force()).await.ok();
-        assert_eq!(landed(&world, "UpdateService"), 2);
+        world.quiesce().await;
+        assert_eq!(landed(&world, "UpdateService"), 1);
     });
 }
 
 #[test]
-fn twin_deployments_that_start_long_after_their_note_are_no_failure() {
+fn a_deployment_that_starts_long_after_its_note_is_no_failure_and_gets_no_twin() {
     for lost in [Fault::LoseReply, Fault::CrashAfter] {
         on_virtual_time(async {
             let (world, mut stack) = running(Form::Custom, rolling()).await;
             world.sim.keep_history();
             world.control(json!({ "Timing": { "start": 90 } }));
-            // Each delivery takes the note for the other's, and waits 20 s for its deployment.
+            // Each delivery takes the note for the other's, and looks for its deployment for 20 s.
             stack.duplicate_after = Some(0.6);
             let (mut noting, mut sending) = (Some(Fault::LoseReply), Some(lost));
             world.inject(move |_, call| match call.api {
@@ -379,7 +441,7 @@ fn twin_deployments_that_start_long_after_their_note_are_no_failure() {
                 _ => Fault::None,
             });
             stack.update(force()).await.ok();
-            assert_eq!(landed(&world, "UpdateService"), 2, "{lost:?}");
+            assert_eq!(landed(&world, "UpdateService"), 1, "{lost:?}");
         });
     }
 }

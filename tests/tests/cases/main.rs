@@ -1,12 +1,13 @@
 //! The handler against the simulator. A link above a test is the public report that it answers.
 
-/// A test that runs once through each form, on virtual time.
+/// A test that runs once through each form, on virtual time. Call it with parentheses: rustfmt skips braces.
 macro_rules! both_forms {
-    ($($(#[$doc:meta])* async fn $name:ident($form:ident) $body:block)*) => {$(
+    ($($(#[$doc:meta])* async fn $name:ident($form:ident: $type:ty) $body:block)*) => {$(
         $(#[$doc])*
         #[test]
         fn $name() {
-            for $form in ecs_delta_tests::stack::FORMS {
+            for form in ecs_delta_tests::stack::FORMS {
+                let $form: $type = form;
                 println!("through the {:?} form", $form);
                 ecs_delta_tests::world::on_virtual_time(async $body);
             }
@@ -27,18 +28,31 @@ mod prelude {
 mod bad_input;
 mod binary;
 mod code_deploy;
+mod constraints;
 mod controllers;
+mod convergence;
 mod failures;
 mod formats;
 mod generated;
+mod handing_over;
 mod interleavings;
+mod late_deliveries;
 mod malformed;
+mod notes;
+mod odd_deployments;
 mod ownership;
 mod permissions;
+mod preflight;
 mod read;
+mod real_replies;
 mod replacement;
+mod restoring;
 mod rollback;
 mod settings;
 mod sharing;
 mod simulation;
+mod stale_reads;
 mod stragglers;
+mod upgrade;
+mod wedges;
+mod witness;

@@ -13,28 +13,42 @@ fn tasks(world: &World) -> Value {
     world.call("ListTasks", json!({ "cluster": CLUSTER, "serviceName": SERVICE }))["taskArns"].take()
 }
 
-both_forms! {
+both_forms!(
     /// <https://github.com/hashicorp/terraform-provider-aws/issues/2283>
-    async fn delete_ends_at_inactive_and_create_waits_out_a_draining_namesake(form) {
+    async fn delete_ends_at_inactive_and_create_waits_out_a_draining_namesake(form: Form) {
         let (world, mut stack) = running(form, rolling()).await;
         stack.delete().await.ok().wrote(json!([{ "DeleteService": { "force": true } }]));
         assert_eq!(world.service()["status"], "INACTIVE");
 
         world.create_unmarked(&rolling()).await;
-        Stack::new(&world, form, "rival").create(rolling()).await.refused(&["exists in this cluster already", "AdoptExisting"]);
+        Stack::new(&world, form, "rival")
+            .create(rolling())
+            .await
+            .refused(&["exists in this cluster already", "AdoptExisting"]);
         world.call("DeleteService", json!({ "cluster": CLUSTER, "service": SERVICE, "force": true }));
         assert_eq!(world.service()["status"], "DRAINING");
-        assert!(stack.create(rolling()).await.ok().called(&["CreateService"]).input("CreateService")["clientToken"].is_string());
+        assert!(
+            stack.create(rolling()).await.ok().called(&["CreateService"]).input("CreateService")["clientToken"]
+                .is_string()
+        );
     }
 
     /// <https://github.com/aws/aws-cdk/issues/18179>
-    async fn a_delete_that_never_drains_gives_up_and_says_what_is_left(form) {
+    async fn a_delete_that_never_drains_gives_up_and_says_what_is_left(form: Form) {
         let (world, mut stack) = running(form, rolling()).await;
         world.control(json!({ "Timing": { "drain": 9000 } }));
-        assert!(stack.delete().await.fails(&["web is draining", "tasks still running"]).called(&["DeleteService"]).seconds() < 1800.0);
+        assert!(
+            stack
+                .delete()
+                .await
+                .fails(&["web is draining", "tasks still running"])
+                .called(&["DeleteService"])
+                .seconds()
+                < 1800.0
+        );
     }
 
-    async fn a_service_or_cluster_that_is_gone_counts_as_deleted(form) {
+    async fn a_service_or_cluster_that_is_gone_counts_as_deleted(form: Form) {
         let (world, mut stack) = running(form, rolling()).await;
         stack.delete().await.ok();
         stack.delete().await.ok().called(&[]);
@@ -42,7 +56,7 @@ both_forms! {
         stack.delete().await.ok().called(&[]);
     }
 
-    async fn a_delete_stops_our_own_deployment_and_waits_for_anybody_elses(form) {
+    async fn a_delete_stops_our_own_deployment_and_waits_for_anybody_elses(form: Form) {
         let early = patched(&code_deploy(), &json!({ "CodeDeploy": { "CompleteOn": "TRAFFIC_SHIFTED" } }));
         let (world, mut stack) = running_with_group(form, early, holding_blue(240)).await;
         stack.update(json!({ "TaskDefinition": world.register("app:2") })).await.ok();
@@ -57,7 +71,7 @@ both_forms! {
         }
     }
 
-    async fn an_imported_service_is_read_updated_and_deleted_as_ours(form) {
+    async fn an_imported_service_is_read_updated_and_deleted_as_ours(form: Form) {
         let world = World::in_process().with_shop();
         let mut stack = Stack::new(&world, form, "shop");
         (stack.physical_id, stack.properties) = (world.create_unmarked(&rolling()).await, rolling());
@@ -66,15 +80,24 @@ both_forms! {
         stack.delete().await.ok().called(&["DeleteService"]);
     }
 
-    async fn adoption_writes_only_tags_reports_differences_and_is_spared_until_it_is_owned(form) {
+    async fn adoption_writes_only_tags_reports_differences_and_is_spared_until_it_is_owned(form: Form) {
         for properties in [rolling(), code_deploy()] {
             let world = World::in_process().with_shop();
             let arn = world.create_unmarked(&properties).await;
             let before = tasks(&world);
             let mut stack = Stack::new(&world, form, "shop");
-            let differing = patched(&adopting(properties), &json!({ "DesiredCount": 5, "TaskDefinition": world.register("app:2") }));
+            let differing = patched(
+                &adopting(properties),
+                &json!({ "DesiredCount": 5, "TaskDefinition": world.register("app:2") }),
+            );
             let answer = stack.create(differing.clone()).await.ok().called(&[]);
-            assert!(answer.physical_id == arn && answer.message.contains("DesiredCount") && answer.message.contains("TaskDefinition"), "{}", answer.message);
+            assert!(
+                answer.physical_id == arn
+                    && answer.message.contains("DesiredCount")
+                    && answer.message.contains("TaskDefinition"),
+                "{}",
+                answer.message
+            );
             stack.delete().await.ok().called(&[]);
 
             let mut heir = Stack::new(&world, form, "heir");
@@ -85,7 +108,7 @@ both_forms! {
         }
     }
 
-    async fn adoption_is_refused_for_a_service_that_is_missing_anothers_or_cannot_be_marked(form) {
+    async fn adoption_is_refused_for_a_service_that_is_missing_anothers_or_cannot_be_marked(form: Form) {
         let refusal = async |world: &World, fragments: &[&str]| {
             let mut stack = Stack::new(world, form, "heir");
             stack.create(adopting(rolling())).await.fails(fragments).called(&[]);
@@ -107,7 +130,7 @@ both_forms! {
         }
     }
 
-    async fn a_service_that_another_stack_has_taken_over_is_neither_updated_nor_deleted(form) {
+    async fn a_service_that_another_stack_has_taken_over_is_neither_updated_nor_deleted(form: Form) {
         let (world, mut stack) = running(form, rolling()).await;
         world.call("UntagResource", json!({ "resourceArn": stack.physical_id, "tagKeys": [OWNER] }));
         let mut heir = Stack::new(&world, form, "heir");
@@ -117,7 +140,7 @@ both_forms! {
         stack.roll_back().await.ok().called(&[]);
         stack.delete().await.ok().called(&[]);
     }
-}
+);
 
 /// Adopts, then owns, with `fault` from the nth call on. The stack is rolled back as soon as a step
 /// fails, and otherwise after `steps` of them. False if the fault was never reached.

@@ -1,6 +1,7 @@
 //! Every permission is used. The other direction holds in every test: see `ecs_delta_tests::permissions`.
 
 use crate::prelude::*;
+use crate::{handing_over, preflight};
 use ecs_delta_tests::generate;
 use ecs_delta_tests::permissions::{self, IMPLIED};
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,7 +13,11 @@ async fn fail_to_create(form: Form) -> World {
     let revision = world.register("missing");
     world.call("DeregisterTaskDefinition", json!({ "taskDefinition": revision }));
     let options = json!({ "DeploymentCircuitBreaker": { "Enable": true, "Rollback": false } });
-    let broken = json!({ "TaskDefinition": revision, "DeploymentConfiguration": options, "Rollout": { "ReviveTaskDefinition": true } });
+    let broken = json!({
+        "TaskDefinition": revision,
+        "DeploymentConfiguration": options,
+        "Rollout": { "ReviveTaskDefinition": true },
+    });
     stack.create(patched(&rolling(), &broken)).await.fails(&[]);
     stack.delete().await.ok();
     world
@@ -22,7 +27,8 @@ async fn adopt_and_release(form: Form) -> World {
     let world = World::in_process().with_shop();
     let mut stack = Stack::new(&world, form, "shop");
     for properties in [rolling(), patched(&code_deploy(), &json!({ "ServiceName": "other" }))] {
-        world.create_unmarked(&properties).await;
+        let arn = world.create_unmarked(&properties).await;
+        handing_over::holds(&Stack::new(&world, form, "old"), json!([["Web", "AWS::ECS::Service", arn]]), "{}");
         stack.create(patched(&properties, &json!({ "AdoptExisting": true }))).await.ok();
         stack.read().await;
         stack.delete().await.ok();
@@ -34,7 +40,14 @@ async fn roll_out(form: Form) -> World {
     let (world, mut stack) =
         running(form, patched(&blue_green(), &json!({ "Tags": [{ "Key": "a", "Value": "b" }] }))).await;
     world.state().lambda_timeout = 120.0;
-    stack.update(json!({ "TaskDefinition": world.register("app:2"), "Tags": null, "Rollout": { "ReviveTaskDefinition": true } })).await.ok();
+    stack
+        .update(json!({
+            "TaskDefinition": world.register("app:2"),
+            "Tags": null,
+            "Rollout": { "ReviveTaskDefinition": true },
+        }))
+        .await
+        .ok();
     world.call("DeregisterTaskDefinition", json!({ "taskDefinition": td(1) }));
     stack.roll_back().await.ok();
     stack
@@ -75,6 +88,21 @@ async fn find_by_short_arn(form: Form) -> World {
     world
 }
 
+async fn look_before_releasing(form: Form) -> World {
+    let world = World::in_process().with_shop();
+    let mut stack = Stack::new(&world, form, "shop");
+    stack.create(patched(&rolling(), &preflight::using_every_look_up(&world))).await.ok();
+    stack.update(preflight::using_every_look_up(&world)).await.ok();
+    world
+}
+
+async fn import_and_move() -> World {
+    let (world, mut stack) = handing_over::importing().await;
+    stack.send(stack.event("Update", &Value::Null, false), None).await.ok();
+    handing_over::moved(&stack, "other").update(json!({})).await.ok();
+    world
+}
+
 #[test]
 fn every_permission_of_the_schema_and_the_template_is_used() {
     let mut used = BTreeMap::<String, BTreeSet<String>>::new();
@@ -86,6 +114,8 @@ fn every_permission_of_the_schema_and_the_template_is_used() {
                 roll_out(form).await,
                 deploy(form).await,
                 find_by_short_arn(form).await,
+                look_before_releasing(form).await,
+                import_and_move().await,
             ] {
                 for (handler, action) in &world.state().actions {
                     used.entry(handler.clone()).or_default().insert(action.clone());

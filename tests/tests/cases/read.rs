@@ -3,9 +3,9 @@
 use crate::prelude::*;
 use std::collections::BTreeSet;
 
-both_forms! {
+both_forms!(
     /// <https://github.com/aws-cloudformation/cloudformation-coverage-roadmap/issues/1259>
-    async fn defaults_and_empty_lists_show_no_drift(form) {
+    async fn defaults_and_empty_lists_show_no_drift(form: Form) {
         let written_out = json!({
             "DeploymentController": { "Type": "ECS" },
             "LoadBalancers": [],
@@ -21,27 +21,37 @@ both_forms! {
     }
 
     /// <https://github.com/aws-cloudformation/cloudformation-coverage-roadmap/issues/2234>
-    async fn a_pipelines_release_is_drift_only_if_the_template_owns_the_revision(form) {
-        let (world, mut stack) = running(form, code_deploy()).await;
+    async fn a_pipelines_release_is_drift_only_if_the_template_owns_the_revision(form: Form) {
+        let (world, mut stack) = running(form, patched(&code_deploy(), &json!({ "PlatformVersion": "LATEST" }))).await;
         let shipped = world.ship().await;
         world.autoscale(7);
         let model = stack.read().await;
         assert_eq!((&model["TaskDefinition"], &model["DesiredCount"]), (&json!(shipped), &json!(7)));
-        assert_eq!((&model["LoadBalancers"], &model["PlatformVersion"]), (&balancer(80), &json!("LATEST")), "a swap is no drift");
+        assert_eq!(
+            (&model["LoadBalancers"], &model["PlatformVersion"]),
+            (&balancer(80), &json!("LATEST")),
+            "a swap is no drift"
+        );
         stack.update(json!({ "ExternallyManaged": ["TaskDefinition", "DesiredCount"] })).await.ok().called(&[]);
         let model = stack.read().await;
         assert_eq!((&model["TaskDefinition"], &model["DesiredCount"]), (&json!(td(1)), &json!(1)));
     }
 
-    async fn stack_tags_and_bookkeeping_stay_out_and_a_strangers_tag_shows(form) {
+    async fn stack_tags_and_bookkeeping_stay_out_and_a_strangers_tag_shows(form: Form) {
         let world = World::in_process().with_shop();
         let mut stack = Stack::new(&world, form, "shop");
         stack.tags = (0..45).map(|number| (format!("stack-{number}"), "x")).collect();
         stack.create(patched(&rolling(), &json!({ "Tags": [{ "Key": "team", "Value": "007" }] }))).await.ok();
-        world.call("TagResource", json!({ "resourceArn": stack.physical_id, "tags": [{ "key": "audit", "value": "1" }] }));
-        assert_eq!(stack.read().await["Tags"], json!([{ "Key": "audit", "Value": "1" }, { "Key": "team", "Value": "007" }]));
+        world.call(
+            "TagResource",
+            json!({ "resourceArn": stack.physical_id, "tags": [{ "key": "audit", "value": "1" }] }),
+        );
+        assert_eq!(
+            stack.read().await["Tags"],
+            json!([{ "Key": "audit", "Value": "1" }, { "Key": "team", "Value": "007" }])
+        );
     }
-}
+);
 
 #[test]
 fn list_pages_through_every_cluster() {
@@ -53,7 +63,12 @@ fn list_pages_through_every_cluster() {
         {
             world.call("CreateCluster", json!({ "clusterName": cluster }));
             for name in 0..services {
-                let input = json!({ "cluster": cluster, "serviceName": format!("s{name}"), "taskDefinition": td(1), "desiredCount": 0 });
+                let input = json!({
+                    "cluster": cluster,
+                    "serviceName": format!("s{name}"),
+                    "taskDefinition": td(1),
+                    "desiredCount": 0,
+                });
                 expected.insert(world.call("CreateService", input)["service"]["serviceArn"].text().to_owned());
             }
         }

@@ -1,11 +1,13 @@
 //! The quick, fixed part of the deterministic simulation. `make simulate` runs the long one.
 
 use crate::prelude::*;
-use ecs_delta_tests::simulation::{self, Birth, Ending, FIRST_ROUGH_SEED, Field, Story, Update, Weather};
+use ecs_delta_tests::simulation::{
+    self, Birth, Ending, FIRST_HOSTILE_SEED, FIRST_ROUGH_SEED, Field, Story, Update, Weather,
+};
 use ecs_delta_tests::stack::FORMS;
 
 fn run_seeds(seeds: std::ops::Range<u64>) {
-    let violations: Vec<String> = seeds.filter_map(|seed| simulation::run_seed(seed).err()).collect();
+    let violations: Vec<String> = seeds.filter_map(|seed| simulation::run_seed(seed, true).err()).collect();
     assert!(violations.is_empty(), "{}", violations.join("\n"));
 }
 
@@ -25,32 +27,55 @@ fn the_first_rough_seeds_break_no_invariant() {
 }
 
 #[test]
+fn the_first_hostile_seeds_break_no_invariant() {
+    run_seeds(FIRST_HOSTILE_SEED..FIRST_HOSTILE_SEED + 100);
+}
+
+#[test]
 fn a_seed_replays_exactly() {
     for seed in 0..8 {
         let [first, second] = [(); 2].map(|()| simulation::run(&Story::from_seed(seed), false));
-        assert_eq!((first.calls, first.writes), (second.calls, second.writes));
+        assert_eq!((first.attempts, first.writes), (second.attempts, second.writes));
     }
+}
+
+#[test]
+fn a_seed_makes_the_same_calls_with_and_without_the_sdk() {
+    for seed in (0..8).chain(FIRST_HOSTILE_SEED..FIRST_HOSTILE_SEED + 8) {
+        let [through, past] = [true, false].map(|through_sdk| {
+            let history = simulation::run(&Story { through_sdk, ..Story::from_seed(seed) }, false);
+            history.attempts.into_iter().map(|it| (it.request, it.api, it.fault)).collect::<Vec<_>>()
+        });
+        assert_eq!(through, past, "seed {seed}");
+    }
+}
+
+#[test]
+fn the_stories_set_out_to_edit_every_property() {
+    let updates = (0..2000).flat_map(|seed| Story::from_seed(seed).updates);
+    let edited: Vec<Field> = updates.flat_map(|update| update.edits).collect();
+    assert_eq!(Field::all().find(|field| !edited.contains(field)), None);
 }
 
 fn main_stories(form: Form, properties: Value) -> Vec<Story> {
     let quiet = Story::of(form, patched(&properties, &json!({ "Rollout": { "MaxFailedTasks": 1 } })));
     let with = |update| Story { updates: vec![update], ..quiet.clone() };
-    let everything = Update { edits: vec![Field::TaskDefinition, Field::Count, Field::Tag], ..Update::default() };
+    let everything = Update { edits: vec![Field::TASK_DEFINITION, Field::COUNT, Field::TAGS], ..Update::default() };
     vec![
         Story { delete: true, ..quiet.clone() },
         Story { birth: Birth::Broken, ..quiet.clone() },
         with(Update { ending: Ending::RolledBack, ..everything.clone() }),
         with(Update { defect: Some("missing"), ..everything.clone() }),
-        with(Update { edits: vec![Field::TaskDefinition], ending: Ending::CancelledAfter(8.0), ..Update::default() }),
-        Story { lambda_timeout: 24.0, ..with(Update { edits: vec![Field::Force], ..Update::default() }) },
+        with(Update { edits: vec![Field::TASK_DEFINITION], ending: Ending::CancelledAfter(8.0), ..Update::default() }),
+        Story { lambda_timeout: 24.0, ..with(Update { edits: vec![Field::FORCE], ..Update::default() }) },
     ]
 }
 
 fn crash_around_every_call(properties: &Value) {
     for story in FORMS.into_iter().flat_map(|form| main_stories(form, properties.clone())) {
-        let calls = simulation::run(&story, false).calls;
+        let calls = simulation::run(&story, false).attempts.len();
         for (nth, fault) in (0..calls).flat_map(|nth| [(nth, Fault::CrashBefore), (nth, Fault::CrashAfter)]) {
-            let story = Story { weather: Weather::At(nth, fault), ..story.clone() };
+            let story = Story { weather: Weather::At(nth, fault), through_sdk: false, ..story.clone() };
             if let Err(violation) = simulation::check(&simulation::run(&story, false)) {
                 simulation::run(&story, true);
                 panic!("{violation}\n{story:?}");

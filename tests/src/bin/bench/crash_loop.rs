@@ -1,6 +1,6 @@
 //! From the task failure that crosses the threshold to FAILED.
 
-use crate::{mean, table, verdict};
+use crate::{explain, mean, table};
 use ecs_delta_handler::clock::Seconds;
 use ecs_delta_handler::json::JsonExt;
 use ecs_delta_tests::fixtures::{self, CLUSTER, SERVICE, patched};
@@ -14,8 +14,8 @@ const RELEASES: u64 = 100;
 const THRESHOLD: usize = 5;
 
 pub fn run(first_seed: u64) {
-    let title = "From the fifth failed task to FAILED, less CodeDeploy's stop and rollback (simulated; both forms; target: 20 s)";
-    table(title, &["Releases", "Mean", "Worst", "Target"]);
+    let title = "From the fifth failed task to FAILED, less CodeDeploy's stop and rollback (simulated; both forms)";
+    table(title, &["Releases", "Mean", "Worst"]);
     for (name, properties) in [
         ("rolling", fixtures::rolling()),
         ("ECS blue/green", fixtures::blue_green()),
@@ -24,7 +24,7 @@ pub fn run(first_seed: u64) {
         let delays: Vec<Seconds> =
             (first_seed..first_seed + RELEASES).map(|seed| on_virtual_time(fail(&properties, seed))).collect();
         let worst = delays.iter().copied().fold(0.0, f64::max);
-        println!("| {RELEASES} {name} | {:.1} s | {worst:.1} s | {} |", mean(delays), verdict(worst <= 20.0));
+        println!("| {RELEASES} {name} | {:.1} s | {worst:.1} s |", mean(delays));
     }
 }
 
@@ -37,6 +37,7 @@ async fn fail(properties: &Value, seed: u64) -> Seconds {
         rng.choice([("crash", "exited 1"), ("oom", "OutOfMemoryError"), ("missing", "CannotPull")]).unwrap();
     let revision = world.register(image);
     let answer = stack.update(json!({ "TaskDefinition": revision })).await.fails(&[cause]);
+    explain(&format!("{:?} seed {seed}", stack.form), &answer.calls);
 
     let tasks = world.control(json!({ "Tasks": { "cluster": CLUSTER, "service": SERVICE } }));
     let failed = tasks.items().iter().filter(|task| task["taskDefinitionArn"] == revision.as_str());

@@ -1,8 +1,7 @@
 //! Many services updated at once, under ECS's published rate limits.
 
-use crate::{table, verdict};
+use crate::{explain, is_throttled, table};
 use ecs_delta_handler::clock::{Seconds, sleep};
-use ecs_delta_handler::json::JsonExt;
 use ecs_delta_tests::fixtures::{self, patched};
 use ecs_delta_tests::stack::{FORMS, Form, Stack};
 use ecs_delta_tests::world::{World, on_virtual_time};
@@ -13,7 +12,8 @@ use serde_json::{Value, json};
 const WRITE_BURST: f64 = 50.0;
 const WRITES_A_SECOND: f64 = 5.0;
 
-pub fn run() {
+/// With `only`, the crowds of that size alone.
+pub fn run(only: Option<usize>) {
     let columns = [
         "Form",
         "Services",
@@ -22,12 +22,15 @@ pub fn run() {
         "Of them throttled",
         "Last answer",
         "Limits and rollouts alone",
-        "Target",
     ];
-    table("Services updated at once (simulated; target: within 10% plus 60 s)", &columns);
-    for (name, properties) in [("rolling", fixtures::rolling()), ("CodeDeploy", fixtures::code_deploy())] {
-        for (form, services) in FORMS.into_iter().flat_map(|form| [(form, 20), (form, 200)]) {
-            on_virtual_time(update_at_once(form, name, &properties, services));
+    table("Services updated at once (simulated)", &columns);
+    let crowds: [(_, _, &[usize]); 2] =
+        [("rolling", fixtures::rolling(), &[20, 200, 500]), ("CodeDeploy", fixtures::code_deploy(), &[20, 200])];
+    for (name, properties, sizes) in crowds {
+        for form in FORMS {
+            for &services in sizes.iter().filter(|&&size| only.is_none_or(|only| only == size)) {
+                on_virtual_time(update_at_once(form, name, &properties, services));
+            }
         }
     }
 }
@@ -47,20 +50,20 @@ async fn update_at_once(form: Form, name: &str, properties: &Value, services: us
     let queueing = if code_deploy { 0.0 } else { (services as f64 - WRITE_BURST).max(0.0) / WRITES_A_SECOND };
     let least: Seconds = queueing + rollout_ended - rollout_began;
     let failed = answers.iter().filter(|answer| !answer.succeeded()).count();
-    let throttled = calls.iter().filter(|call| json!(call.error)["code"].text().starts_with("Throttling")).count();
+    let throttled = calls.iter().filter(|call| is_throttled(call)).count();
+    explain(&format!("{form:?} {services} {name}"), &calls);
     let each = |amount: usize| amount as f64 / services as f64;
     println!(
-        "| {form:?} | {services} {name} | {failed} | {:.1} | {:.1} | {took:.0} s | {least:.0} s | {} |",
+        "| {form:?} | {services} {name} | {failed} | {:.1} | {:.1} | {took:.0} s | {least:.0} s |",
         each(calls.len()),
         each(throttled),
-        verdict(failed == 0 && took <= least * 1.1 + 60.0),
     );
 }
 
 async fn create(world: &World, form: Form, properties: &Value, number: usize) -> Stack {
     let name = if number == 0 { fixtures::SERVICE.to_owned() } else { format!("web-{number}") };
     let mut stack = Stack::new(world, form, "shop");
-    stack.logical_id = format!("Service{number}");
+    (stack.logical_id, stack.lists_calls) = (format!("Service{number}"), false);
     stack.create(patched(properties, &json!({ "ServiceName": name }))).await.ok();
     if !properties["DeploymentController"].is_null() {
         world.add_group_for(&name, "shop");

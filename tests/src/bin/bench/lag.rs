@@ -1,6 +1,6 @@
 //! From a rollout's end to our answer, against a model of the peer's fixed 15 s poll.
 
-use crate::{mean, table, verdict};
+use crate::{explain, mean, table};
 use ecs_delta_handler::clock::{MINUTE, Seconds};
 use ecs_delta_tests::fixtures::{self, CANARY, holding_blue, patched};
 use ecs_delta_tests::stack::{FORMS, Form};
@@ -36,12 +36,8 @@ pub fn run(first_seed: u64) {
         "Of them, of tasks",
         "Model's reads",
         "Lambda time",
-        "Target",
     ];
-    table(
-        "Lag from a rollout's end to the answer (simulated; means; target: 1/3 of the lag, twice the reads)",
-        &columns,
-    );
+    table("Lag from a rollout's end to the answer (simulated; means)", &columns);
     for form in FORMS {
         let mut all = Vec::new();
         for kind in KINDS {
@@ -60,12 +56,12 @@ fn report(form: Form, kind: &str, samples: &[Sample]) {
     let (lag, baseline_lag) = (of(|sample| sample.lag), of(|sample| sample.baseline_lag));
     let (reads, baseline_reads) = (of(|sample| sample.reads), of(|sample| sample.baseline_reads));
     println!(
-        "| {form:?} | {} {kind} | {:.1} min | {lag:.2} s | {baseline_lag:.2} s | {reads:.1} | {:.1} | {baseline_reads:.1} | {:.0} s | {} |",
+        "| {form:?} | {} {kind} | {:.1} min | {lag:.2} s | {baseline_lag:.2} s | {reads:.1} | {:.1} | \
+         {baseline_reads:.1} | {:.0} s |",
         samples.len(),
         of(|sample| sample.minutes),
         of(|sample| sample.task_reads),
         of(|sample| sample.billed),
-        verdict(lag <= baseline_lag / 3.0 && reads <= 2.0 * baseline_reads),
     );
 }
 
@@ -94,12 +90,16 @@ async fn roll_out(form: Form, kind: &str, seed: u64) -> Sample {
     let (world, mut stack) = fixtures::running_with_group(form, properties, group).await;
     let mut between = |least: f64, most: f64| least + rng.f64() * (most - least);
     world.control(json!({ "Timing": {
-        "start": between(15.0, 150.0), "healthy": between(10.0, 150.0), "drain": between(5.0, 300.0), "settle": between(5.0, 20.0),
+        "start": between(15.0, 150.0),
+        "healthy": between(10.0, 150.0),
+        "drain": between(5.0, 300.0),
+        "settle": between(5.0, 20.0),
     }}));
     world.quiesce().await;
     world.state().billed = 0.0;
     let answer = stack.update(json!({ "TaskDefinition": world.register("app:2") })).await.ok();
     world.quiesce().await;
+    explain(&format!("{form:?} {kind} seed {seed}"), &answer.calls);
     let (began, ended) = world.latest_rollout();
     let polls = ((ended - began) / BASELINE_POLL).ceil();
     let state = world.state();

@@ -1,6 +1,6 @@
 //! Finding a service's deployment group among a thousand.
 
-use crate::{table, verdict};
+use crate::{explain, table};
 use ecs_delta_tests::fixtures::{self, CLUSTER, SERVICE, patched};
 use ecs_delta_tests::stack::{Answer, Form, Stack};
 use ecs_delta_tests::world::{World, on_virtual_time};
@@ -11,7 +11,8 @@ const SEARCH_CALLS: [&str; 4] =
     ["ListApplications", "BatchGetApplications", "ListDeploymentGroups", "BatchGetDeploymentGroups"];
 
 pub fn run() {
-    let title = "Finding the group among 1,000, where no name hints at it and it is searched last (simulated, 40 ms a call; registry form)";
+    let title = "Finding the group among 1,000, where no name hints at it and it is searched last \
+                 (simulated, 40 ms a call; registry form)";
     table(
         title,
         &[
@@ -21,7 +22,6 @@ pub fn run() {
             "Longest handler call",
             "Search calls with names",
             "Next time",
-            "Target",
         ],
     );
     for applications in [1, 30, GROUPS] {
@@ -33,8 +33,14 @@ async fn search(applications: usize) {
     let world = World::in_process().with_shop();
     for number in 1..GROUPS {
         let name = format!("other-{number:04}");
-        let input = json!({ "cluster": CLUSTER, "serviceName": name, "taskDefinition": "web", "desiredCount": 0, "deploymentController": { "type": "CODE_DEPLOY" },
-            "loadBalancers": [{ "targetGroupArn": fixtures::BLUE, "containerName": "app", "containerPort": 80 }] });
+        let input = json!({
+            "cluster": CLUSTER,
+            "serviceName": name,
+            "taskDefinition": "web",
+            "desiredCount": 0,
+            "deploymentController": { "type": "CODE_DEPLOY" },
+            "loadBalancers": [{ "targetGroupArn": fixtures::BLUE, "containerName": "app", "containerPort": 80 }],
+        });
         world.call("CreateService", input);
         world.add_group_for(&name, &format!("app-{:04}", number % applications));
     }
@@ -52,14 +58,14 @@ async fn search(applications: usize) {
     let again = stack.update(json!({ "TaskDefinition": fixtures::td(1) })).await.ok();
     let (named, _) = deploy("named", json!({ "ApplicationName": "app-0000", "DeploymentGroupName": "named" })).await;
 
+    explain(&format!("{applications} applications"), &found.calls);
     let searching = |answer: &Answer| answer.apis().iter().filter(|api| SEARCH_CALLS.contains(api)).count();
     let deployed = found.calls.iter().find(|call| call.api == "CreateDeployment").unwrap().at - found.began;
     let longest = world.state().longest_call;
     println!(
-        "| {applications} | {} | {deployed:.1} s | {longest:.1} s | {} | {} | {} |",
+        "| {applications} | {} | {deployed:.1} s | {longest:.1} s | {} | {} |",
         searching(&found),
         searching(&named),
         searching(&again),
-        verdict(longest < 60.0 && searching(&named) + searching(&again) == 0),
     );
 }

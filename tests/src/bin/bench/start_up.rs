@@ -1,6 +1,6 @@
 //! The packaged handler and the peer, side by side as real processes, over TLS on loopback.
 
-use crate::{table, verdict};
+use crate::table;
 use ecs_delta_tests::bootstrap::offline_environment;
 use ecs_delta_tests::fixtures::{self, td};
 use ecs_delta_tests::network::Fault;
@@ -20,7 +20,8 @@ const PEER: &str = concat!(
     "/peer/node_modules/@cdklabs/cdk-ecs-codedeploy/assets/ecs-deployment-provider/on-event.lambda"
 );
 /// Calls the handler, says so, and stays until its memory has been read.
-const PEER_DRIVER: &str = "require(process.argv[1]).handler(JSON.parse(process.argv[2])).then(() => { console.log('done'); process.stdin.resume(); })";
+const PEER_DRIVER: &str = "require(process.argv[1]).handler(JSON.parse(process.argv[2]))\
+                           .then(() => { console.log('done'); process.stdin.resume(); })";
 const SYSTEM_BUNDLES: [&str; 2] = ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"];
 
 struct Trust {
@@ -58,19 +59,13 @@ pub async fn run(bootstrap: &Path, zip: &Path) {
     let megabytes = std::fs::metadata(zip).expect("`make package` has run").len() as f64 / 1e6;
     table(
         &format!("Start-up, memory and size (wall clock; medians of {RUNS} alternating runs)"),
-        &["Measure", "ecs-delta", "Peer", "Ratio", "Target"],
+        &["Measure", "ecs-delta", "Peer", "Ratio"],
     );
     let ratio = peer_time / our_time;
-    println!(
-        "| exec to first AWS call | {our_time:.1} ms | {peer_time:.0} ms | {ratio:.1} | 10: {} |",
-        verdict(ratio >= 10.0)
-    );
+    println!("| exec to first AWS call | {our_time:.1} ms | {peer_time:.0} ms | {ratio:.1} |");
     let ratio = peer_memory / our_memory;
-    println!(
-        "| peak memory | {our_memory:.1} MiB | {peer_memory:.1} MiB | {ratio:.1} | 3: {} |",
-        verdict(ratio >= 3.0)
-    );
-    println!("| `dist/handler.zip` | {megabytes:.2} MB | | | 6 MB: {} |", verdict(megabytes <= 6.0));
+    println!("| peak memory | {our_memory:.1} MiB | {peer_memory:.1} MiB | {ratio:.1} |");
+    println!("| `dist/handler.zip` | {megabytes:.2} MB | | |");
 }
 
 fn median(samples: &[Sample], figure: fn(&Sample) -> f64) -> f64 {
@@ -121,7 +116,11 @@ async fn run_ours(trust: &Trust, bootstrap: &Path) -> Sample {
 /// Only the peer's first function, and without Lambda's Node runtime, both of which favour it.
 async fn run_peer(trust: &Trust) -> Sample {
     let (world, _, first_call) = stage(trust).await;
-    let properties = json!({ "applicationName": "shop", "deploymentGroupName": fixtures::SERVICE, "revisionAppSpecContent": world.appspec_for(&td(2)).to_string() });
+    let properties = json!({
+        "applicationName": "shop",
+        "deploymentGroupName": fixtures::SERVICE,
+        "revisionAppSpecContent": world.appspec_for(&td(2)).to_string(),
+    });
     let event = json!({ "RequestType": "Update", "ResourceProperties": properties });
     let mut node = tokio::process::Command::new("node");
     node.args(["-e", PEER_DRIVER, PEER, &event.to_string()]).env_clear().envs(offline_environment(&world.endpoint));

@@ -1,0 +1,90 @@
+//! The handler's pre-flight, as far as it goes before a deployment: on the template's own task definition, and with
+//! `--stack` on the account too.
+
+use super::subject::Subject;
+use crate::evaluate::symbols::is_unknown;
+use ecs_delta_core::observe::moved_family;
+use ecs_delta_core::preflight::{self, Inspection};
+use ecs_delta_core::seen::{Halt, Look, Seen, Step};
+use ecs_delta_handler::failure::Failure;
+use ecs_delta_handler::live::Live;
+use ecs_delta_handler::model::Properties;
+use ecs_delta_handler::plan::{Release, resting_family};
+use std::collections::BTreeSet;
+use std::sync::{Mutex, PoisonError};
+
+#[derive(Default)]
+pub struct Preflight<'a> {
+    /// What the account has said so far. None without one.
+    pub seen: Option<&'a Seen>,
+    pub declared_names: BTreeSet<String>,
+    pub region: &'a str,
+    pub account: &'a str,
+    /// The reads that the checks have asked for. Until there are none, their verdicts are not final.
+    pub wanted: Mutex<Vec<Look>>,
+}
+
+impl Preflight<'_> {
+    pub fn check(&self, subject: &Subject, desired: &Properties, release: Option<Release>) -> Result<(), Failure> {
+        let Some(release) = &release else { return Ok(()) };
+        let is_the_templates = *desired.meaning().get("TaskDefinition") == *release.task_definition;
+        let (region, account) = (self.region, self.account);
+        let declared = subject.definition.as_ref().filter(|_| is_the_templates);
+        let inspection = declared.map(|definition| Inspection { release, definition, region, account });
+        let misses = match (self.seen, inspection) {
+            (None, inspection) => inspection.iter().flat_map(Inspection::mismatches).collect(),
+            (Some(seen), Some(inspection)) => self.answer(inspection.misses(seen, &|name| self.is_coming(name))),
+            (Some(_), None) if is_unknown(&release.task_definition.as_str().into()) => Vec::new(),
+            (Some(seen), None) => self.answer(preflight::describe(seen, release).and_then(|inspection| {
+                inspection.map_or(Ok(Vec::new()), |it| it.misses(seen, &|name| self.is_coming(name)))
+            })),
+        };
+        preflight::refusal(&release.task_definition, &misses)
+    }
+
+    /// Says that a family named without a revision has moved, or will, and that the service stays behind.
+    pub fn family_note(
+        &self,
+        subject: &Subject,
+        previous: &Properties,
+        desired: &Properties,
+        live: Option<&Live>,
+    ) -> Option<String> {
+        let family = resting_family(previous, desired)?;
+        if let Some(id) = &subject.revised_by {
+            return Some(format!(
+                "TaskDefinition is unchanged, so the service does not get the revision of {family} that {id} \
+                 registers. Use Ref {id} to deploy it."
+            ));
+        }
+        self.answer(moved_family(self.seen?, previous, desired, live?))
+    }
+
+    /// The CDK pushes its assets' images as it deploys. A secret's ARN may have a suffix.
+    fn is_coming(&self, name: &str) -> bool {
+        let is_it = |declared: &String| {
+            let rest = name.trim_start_matches('/').strip_prefix(declared.trim_start_matches('/'));
+            rest.is_some_and(|rest| rest.is_empty() || (rest.starts_with('-') && rest.len() == 7))
+        };
+        (name.starts_with("cdk-") && name.contains("-container-assets-")) || self.declared_names.iter().any(is_it)
+    }
+
+    fn answer<T: Default>(&self, step: Step<T>) -> T {
+        step.unwrap_or_else(|halt| {
+            if let Halt::Look(looks) = halt {
+                let mut wanted = self.wanted.lock().unwrap_or_else(PoisonError::into_inner);
+                looks.into_iter().for_each(|look| {
+                    let is_new = !wanted.contains(&look);
+                    wanted.extend(is_new.then_some(look));
+                });
+            }
+            T::default()
+        })
+    }
+
+    /// `verdict`, once no check lacks a reply.
+    pub fn conclude<T>(self, verdict: T) -> Step<T> {
+        let wanted = self.wanted.into_inner().unwrap_or_else(PoisonError::into_inner);
+        if wanted.is_empty() { Ok(verdict) } else { Err(Halt::Look(wanted)) }
+    }
+}

@@ -1,0 +1,47 @@
+//! ECS service ARNs, in the long format and the old short one.
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ServiceArn<'a> {
+    /// `arn:partition:ecs:region:account`
+    pub prefix: &'a str,
+    /// Short ARNs name no cluster.
+    pub cluster: Option<&'a str>,
+    pub name: &'a str,
+}
+
+impl<'a> ServiceArn<'a> {
+    pub fn parse(arn: &'a str) -> Option<Self> {
+        let (prefix, path) = arn.split_once(":service/")?;
+        if !prefix.starts_with("arn:") || prefix.split(':').nth(2) != Some("ecs") {
+            return None;
+        }
+        let (cluster, name) = match path.split_once('/') {
+            Some((cluster, name)) => (Some(cluster), name),
+            None => (None, path),
+        };
+        (!name.is_empty() && cluster != Some("")).then_some(Self { prefix, cluster, name })
+    }
+}
+
+/// The name at the end of an ARN. A plain name is returned as it is.
+pub fn name_of(name_or_arn: &str) -> &str {
+    match name_or_arn.rsplit_once('/') {
+        Some((_, name)) if name_or_arn.starts_with("arn:") => name,
+        _ => name_or_arn,
+    }
+}
+
+/// `blue` from `arn:...:targetgroup/blue/73e2d6bc24d8a067`.
+pub fn target_group_name(arn: &str) -> &str {
+    arn.split('/').nth(1).unwrap_or(arn)
+}
+
+/// Whether a task definition is named without a revision, which means its latest ACTIVE one.
+pub fn is_bare_family(task_definition: &str) -> bool {
+    !name_of(task_definition).contains(':')
+}
+
+/// Tells a CodeDeploy deployment's id from an ECS one's.
+pub fn is_code_deploy_id(id: &str) -> bool {
+    id.starts_with("d-")
+}

@@ -1,0 +1,86 @@
+//! Where the production listener really sends traffic. It is another resource, so a wrong one can
+//! be detected but not put right.
+
+use super::group::Group;
+use crate::arn::target_group_name;
+use crate::aws::Api;
+use crate::failure::Failure;
+use crate::json::JsonExt;
+use crate::observe::{self, Place};
+use crate::seen::{Seen, Step};
+use crate::view::Live;
+use serde_json::{Value, json};
+
+/// CodeDeploy fails if the listener is on the idle target group, as it is after a stack update
+/// has reset the listener.
+pub fn wrong_listener(seen: &Seen, group: &Group, live: &Live) -> Step<Option<Failure>> {
+    let (Some(serving), Some(listener)) = (serving(live), &group.listener) else { return Ok(None) };
+    let routed = routes(seen, group, listener, serving)?.concat();
+    let is_bypassed = routed.iter().all(|arn| target_group_name(arn) != target_group_name(serving));
+    Ok(routed.first().filter(|_| is_bypassed).map(|idle| {
+        let cause = format!(
+            "the production listener sends traffic to the target group {}, but the live tasks are in {}",
+            target_group_name(idle),
+            target_group_name(serving)
+        );
+        Failure::refusal(
+            "LoadBalancers",
+            &cause,
+            &format!("Point the listener {listener} at {serving}, then deploy again"),
+        )
+    }))
+}
+
+/// A deployment that ends without a rollback leaves the traffic that it had shifted where it is,
+/// while ECS goes on showing the old task set as the primary one.
+pub fn stranded_traffic(seen: &Seen, group: &Group, live: &Live, id: &str) -> Step<Option<Failure>> {
+    let fleet = live.fleets().find(|fleet| fleet.made_by() == Some(id) && !fleet.is_primary());
+    let (Some(fleet), Some(listener)) = (fleet, &group.listener) else { return Ok(None) };
+    let share = observe::target(seen, id, &Place::of(live))?.and_then(|target| target.share_on_green());
+    let (Some(share), Some(stranded_in)) = (share, fleet.target_group()) else { return Ok(None) };
+    let routes = routes(seen, group, listener, stranded_in)?;
+    // A rule of its own for the idle group, for previews say, carries no production traffic.
+    let split = routes.iter().any(|route| route.len() > 1);
+    let moved = !routes.is_empty() && routes.concat().iter().all(|arn| *arn == stranded_in);
+    Ok((split || moved).then(|| {
+        Failure::unstable(format!(
+            "{share}% of traffic is still on {}: the deployment {id} ended without a rollback. Point the listener \
+             {listener} at {} alone, then continue the stack's rollback. Automatic rollback on the deployment group \
+             prevents this.",
+            fleet.task_definition(),
+            serving(live).unwrap_or_default()
+        ))
+    }))
+}
+
+fn serving(live: &Live) -> Option<&str> {
+    live.get("LoadBalancers")[0]["TargetGroupArn"].some_text()
+}
+
+/// For the default action and each rule, those of the group's two target groups that it sends
+/// traffic to, if any. Rules are read only if the default action does not lead to `sought`.
+fn routes<'a>(seen: &'a Seen, group: &Group, listener: &str, sought: &str) -> Step<Vec<Vec<&'a str>>> {
+    let in_pair = |arn: &&str| group.target_groups.iter().any(|name| name == target_group_name(arn));
+    let route = |actions: &'a Value| forwarded_to(actions).filter(in_pair).collect::<Vec<_>>();
+    let Some(listeners) = seen.look_up(Api::DescribeListeners, json!({ "ListenerArns": [listener] }))? else {
+        return Ok(Vec::new());
+    };
+    let mut routes = vec![route(&listeners["Listeners"][0]["DefaultActions"])];
+    if !routes[0].contains(&sought)
+        && let Some(rules) = seen.look_up(Api::DescribeRules, json!({ "ListenerArn": listener }))?
+    {
+        routes.extend(rules["Rules"].items().iter().map(|rule| route(&rule["Actions"])));
+    }
+    routes.retain(|route| !route.is_empty());
+    Ok(routes)
+}
+
+/// The target groups that get traffic from a listener's or a rule's actions.
+fn forwarded_to(actions: &Value) -> impl Iterator<Item = &str> {
+    actions.items().iter().flat_map(|action| {
+        let weighted = action["ForwardConfig"]["TargetGroups"].items();
+        let groups = if weighted.is_empty() { std::slice::from_ref(action) } else { weighted };
+        let has_weight = |group: &&Value| crate::model::coerce::number(&group["Weight"]) != Some(0.0);
+        groups.iter().filter(has_weight).filter_map(|group| group["TargetGroupArn"].some_text())
+    })
+}

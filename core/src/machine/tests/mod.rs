@@ -1,0 +1,44 @@
+//! Each machine against canned replies: a state and a view go in, and the decision is compared.
+
+mod bearing;
+mod books;
+mod canned;
+mod clearance;
+mod context;
+mod create;
+mod decide;
+mod delete;
+mod evidence;
+mod gates;
+mod group;
+mod holders;
+mod import;
+mod reason;
+mod recover;
+mod revision;
+mod roll_back;
+mod rollout;
+mod scene;
+mod shift;
+mod stop;
+mod undone;
+mod update;
+mod watch;
+mod world;
+mod writer;
+
+use super::scene::Scene;
+use super::{Action, Form, Request};
+use crate::aws::Api::{self, *};
+use crate::aws::{AwsError, Call};
+use crate::failure::Failure;
+use crate::json::JsonExt;
+use crate::model::Tags;
+use crate::observe::Place;
+use crate::plan::StackTags;
+use crate::records::{Flag, Journal, Launch, Owner, Receipt};
+use crate::seen::{Halt, Step};
+use crate::view::Live;
+use canned::*;
+use serde_json::{Value, json};
+use world::*;

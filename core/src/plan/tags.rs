@@ -1,0 +1,141 @@
+//! Tags change key by key, so that other people's stay.
+
+use super::outcome::{Change, Effect, Fate, Plan, Write};
+use super::situation::{Direction, Situation};
+use crate::aws::{Api, Call};
+use crate::failure::Failure;
+use crate::json::JsonExt;
+use crate::model::Tags;
+use crate::model::tags::{CHARACTERS, is_allowed};
+use crate::policy::{self, Route};
+use crate::properties::Properties;
+use crate::records::{self, Flag, Journal, MAX_TAGS, Owner, Receipt};
+use crate::view::Live;
+use serde_json::{Value, json};
+use std::collections::BTreeSet;
+
+pub(super) fn to_api(tags: &Tags) -> Value {
+    tags.iter().map(|(key, value)| json!({ "key": key, "value": value })).collect()
+}
+
+pub fn tag_call(live: &Live, tags: &Tags) -> Call {
+    tag_arn_call(live.arn(), tags)
+}
+
+pub fn tag_arn_call(arn: &str, tags: &Tags) -> Call {
+    Call::new(Api::TagResource, json!({ "resourceArn": arn, "tags": to_api(tags) }))
+}
+
+pub fn untag_call(live: &Live, keys: &[String]) -> Call {
+    Call::new(Api::UntagResource, json!({ "resourceArn": live.arn(), "tagKeys": keys }))
+}
+
+/// What a TagResource or UntagResource does to a service's tags.
+pub fn apply_tags(tags: &mut Tags, call: &Call) {
+    tags.extend(call.input["tags"].items().iter().map(|tag| (tag["key"].text().into(), tag["value"].text().into())));
+    tags.retain(|key, _| !call.input["tagKeys"].items().iter().any(|removed| removed == key));
+}
+
+/// The resource's own tags win over the stack's.
+pub fn merged_tags(stack_tags: &Tags, properties: &Properties) -> Tags {
+    let all = stack_tags.clone().into_iter().chain(properties.tags());
+    all.filter(|(key, _)| !records::is_reserved(key)).collect()
+}
+
+pub fn refuses_tags(situation: &Situation) -> bool {
+    writes(situation, &mut Plan::default()).is_err()
+}
+
+pub(super) fn writes(situation: &Situation, plan: &mut Plan) -> Result<Vec<Write>, Failure> {
+    let Situation { previous, desired, live, stack_tags, .. } = situation;
+    let row = policy::row("Tags");
+    let (old, new, now) =
+        (merged_tags(&stack_tags.previous, previous), merged_tags(&stack_tags.desired, desired), live.tags());
+    let saved = match situation.direction {
+        Direction::Rollback(Some(journal)) if !journal.has_written(row) => return Ok(Vec::new()),
+        Direction::Rollback(Some(journal)) => journal.was.get(&row.code),
+        _ => None,
+    };
+    let keys: BTreeSet<&String> = old.keys().chain(new.keys()).filter(|key| old.get(*key) != new.get(*key)).collect();
+    let (mut set, mut removed) = (Tags::new(), Vec::new());
+    let applied = situation.learnt.applied.contains(row.code);
+    for &key in keys.iter().filter(|_| !applied) {
+        let target = saved.and_then(|saved| saved.get(key)).map_or(new.get(key).map(String::as_str), Value::as_str);
+        let others = matches!(situation.direction, Direction::Rollback(_)) && now.get(key) != old.get(key);
+        match target {
+            _ if others || now.get(key).map(String::as_str) == target => {}
+            Some(value) => drop(set.insert(key.clone(), value.into())),
+            None => removed.push(key.clone()),
+        }
+    }
+    let pending = !set.is_empty() || !removed.is_empty();
+    if pending && !live.is_taggable() {
+        if previous.tags() != desired.tags() && matches!(situation.direction, Direction::Forward) {
+            let way_out = "Move the service to the long ARN format, or leave its tags unchanged";
+            return Err(Failure::refusal(
+                "Tags",
+                "ECS cannot tag a service that has an ARN of the old, short format",
+                way_out,
+            ));
+        }
+        plan.notes.push("The stack's tags are not applied: the service has a short ARN.".into());
+        return Ok(Vec::new());
+    }
+    if matches!(situation.direction, Direction::Forward) {
+        check_stack_tags(&set, desired)?;
+    }
+    if !keys.is_empty() {
+        let touched = |tags: &Tags| keys.iter().map(|&key| (key.clone(), json!(tags.get(key)))).collect::<Value>();
+        let fate = if pending { Fate::Write } else { Fate::AlreadyLive };
+        plan.changes.push(Change {
+            row,
+            old: touched(&old),
+            new: touched(&new),
+            live: touched(&now),
+            target: touched(&new),
+            route: Route::Tagging,
+            fate,
+        });
+    }
+    make_room(&now, &set, &mut removed)?;
+
+    let untag = (!removed.is_empty()).then(|| untag_call(live, &removed));
+    let tag = (!set.is_empty()).then(|| tag_call(live, &set));
+    Ok(untag
+        .into_iter()
+        .chain(tag)
+        .map(|call| Write { call, effect: Effect::Tags, rows: vec![row], runs: None })
+        .collect())
+}
+
+/// CloudFormation takes characters in a stack's tags that ECS does not. The template's own have been checked.
+pub(super) fn check_stack_tags(tags: &Tags, properties: &Properties) -> Result<(), Failure> {
+    let own = properties.tags();
+    let mut inherited = tags.iter().filter(|(key, _)| !own.contains_key(*key));
+    let Some((key, _)) = inherited.find(|(key, value)| !key.chars().chain(value.chars()).all(is_allowed)) else {
+        return Ok(());
+    };
+    let cause = format!("the stack's tag {key:?} goes on the service too, and ECS takes only {CHARACTERS}");
+    Err(Failure::refusal("Tags", &cause, "Change the stack's tag, or give the service its own with that key"))
+}
+
+/// The user's tags come before our bookkeeping, except for the mark that keeps an adopted service alive.
+fn make_room(live: &Tags, set: &Tags, removed: &mut Vec<String>) -> Result<(), Failure> {
+    let adopted = Owner::from_tags(live).is_some_and(|owner| owner.adopted);
+    let mut expendable = [Journal::ROLLBACK, Flag::KEY, Receipt::KEY, Journal::UPDATE]
+        .into_iter()
+        .chain((!adopted).then_some(Owner::KEY));
+    loop {
+        let kept: Tags = live.clone().into_iter().filter(|(key, _)| !removed.contains(key)).collect();
+        if records::fits(&kept, set) {
+            return Ok(());
+        }
+        let Some(record) = expendable.next() else {
+            let cause = format!(
+                "with the stack's tags and those that others put on the service there would be more than {MAX_TAGS}"
+            );
+            return Err(Failure::refusal("Tags", &cause, "Remove some"));
+        };
+        removed.extend(kept.into_keys().filter(|key| key.starts_with(record)));
+    }
+}

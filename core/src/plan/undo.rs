@@ -1,0 +1,91 @@
+//! What a stack rollback reverts: only what the update put there, to what was live before it.
+
+use super::changes::{overlay, reads_back_as, touched};
+use super::outcome::{Change, Fate};
+use super::overwritten::with_family;
+use super::situation::Situation;
+use crate::arn::is_bare_family;
+use crate::json::JsonExt;
+use crate::model::Controller;
+use crate::policy::{ROWS, Removal, Route, Row, Source};
+use crate::records::Journal;
+use serde_json::Value;
+
+const STRATEGY: &str = "DeploymentConfiguration.Strategy";
+
+pub(super) fn changes(situation: &Situation, journal: Option<&Journal>, notes: &mut Vec<String>) -> Vec<Change> {
+    let Situation { previous: undone, desired: restored, live, .. } = situation;
+    let rows: Vec<&'static Row> = match journal {
+        Some(journal) => ROWS.iter().filter(|row| journal.has_written(row)).collect(),
+        // Properties that were refused never led to a write.
+        None if undone.check().is_err() => Vec::new(),
+        None => touched(undone, restored)
+            .filter(|row| !undone.is_externally_managed(row.path) && !restored.is_externally_managed(row.path))
+            .collect(),
+    };
+    let revertible = |row: &&Row| {
+        row.source != Source::Nowhere && !matches!(row.route(Controller::Ecs), Route::Replace | Route::Tagging)
+    };
+    let is_on_code_deploy = [live.controller(), restored.controller()] == [Controller::CodeDeploy; 2];
+    let rows = rows.into_iter().filter(revertible);
+    rows.map(|row| {
+        let (old, new, now) = (undone.meaning().get(row.path), restored.meaning().get(row.path), live.get(row.path));
+        let saved = journal.and_then(|journal| journal.was.get(&row.code));
+        // A crowded journal gives up what was put, which follows from what was live.
+        let derived = saved.map_or_else(|| old.clone(), |was| overlay(row, new, old, was));
+        let put = journal.and_then(|journal| journal.put.get(&row.code)).unwrap_or(&derived);
+        let was = saved.unwrap_or(new);
+        let was = &if row.path == "TaskDefinition" { with_family(was, new) } else { was.clone() };
+        let is_side_effect = journal.is_some_and(|journal| journal.put.get(&row.code) == Some(&Value::Null));
+        let target = match row.path {
+            "TaskDefinition" => situation.revision_of(was),
+            _ => overlay(row, put, was, now),
+        };
+        let is_lost = journal.is_some_and(|journal| journal.lost.contains(row.code));
+        let fate = if is_side_effect {
+            side_effect_fate(situation, journal, row, was)
+        } else if *now == target || now == was {
+            Fate::AlreadyLive
+        } else if was.is_null() && row.removal == Removal::Keep {
+            Fate::LeftAlone
+        } else if !is_ours(row, was, put, now, journal.is_some()) {
+            let reason = if is_lost {
+                "the earlier value is not on record"
+            } else {
+                "it no longer has the value that the update wrote"
+            };
+            notes.push(format!("{} stays as it is: {reason}.", row.path));
+            Fate::LeftAlone
+        } else if row.path == "NetworkConfiguration" && is_on_code_deploy && !super::appspec::can_carry(&target) {
+            notes.push("NetworkConfiguration stays as it is: CodeDeploy cannot go back to no security group.".into());
+            Fate::LeftAlone
+        } else if row.path == "TaskDefinition" && is_bare_family(was.text()) {
+            notes.push("TaskDefinition stays as it is: the revision that was replaced is not on record.".into());
+            Fate::LeftAlone
+        } else {
+            if is_lost {
+                notes.push(format!("{} goes back to the template's value: the live one is not on record.", row.path));
+            }
+            Fate::Write
+        };
+        Change { row, old: old.clone(), new: new.clone(), live: now.clone(), target, route: Route::Handler, fate }
+    })
+    .collect()
+}
+
+/// A value that ECS dropped or filled in. It goes back if it differs now, or would once the rest has.
+fn side_effect_fate(situation: &Situation, journal: Option<&Journal>, row: &Row, was: &Value) -> Fate {
+    let live = situation.live;
+    // A strategy brings a bake time of its own, unless one has been set.
+    let saved = journal.and_then(|journal| journal.was.get(&crate::policy::row(STRATEGY).code));
+    let is_strategy_back = live.get(STRATEGY) == saved.unwrap_or(situation.desired.meaning().get(STRATEGY));
+    let would_change = row.path.ends_with("BakeTimeInMinutes") && !is_strategy_back;
+    if was == live.get(row.path) && !would_change { Fate::AlreadyLive } else { Fate::Write }
+}
+
+/// Whether the live value is still the one that the update wrote.
+fn is_ours(row: &Row, was: &Value, put: &Value, live: &Value, journaled: bool) -> bool {
+    reads_back_as(row, &overlay(row, was, put, live), live)
+        // ECS may respell what it fills in (a namespace's name as its ARN), so that neither matches.
+        || (row.filled_in && journaled && !reads_back_as(row, was, live))
+}

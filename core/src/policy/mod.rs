@@ -1,0 +1,9 @@
+//! What each property means, how a change to it travels, and where its live value is.
+
+mod meaning;
+mod row;
+mod table;
+
+pub use meaning::{Meaning, needing_ecs_controller};
+pub use row::{Removal, Route, Row, Source};
+pub use table::{ROWS, row};

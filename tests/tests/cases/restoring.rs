@@ -1,0 +1,145 @@
+//! What was live comes back in a rollback, even where no template names it or the tags leave little room to note it.
+
+use crate::prelude::*;
+use ecs_delta_tests::generate::{service_connect, volumes};
+
+fn tags(count: usize) -> Value {
+    json!({ "Tags": (0..count).map(|key| json!({ "Key": format!("key-{key}"), "Value": "x" })).collect::<Value>() })
+}
+
+fn users_tags(world: &World) -> usize {
+    world.service()["tags"].items().iter().filter(|tag| tag["key"].text().starts_with("key-")).count()
+}
+
+/// Somebody sends `by_hand` to ECS. The stack then applies `edit` and rolls it back.
+async fn assert_comes_back(form: Form, properties: Value, by_hand: Value, edit: Value, live: fn(&World) -> Value) {
+    let (world, mut stack) = running(form, properties).await;
+    let declared = live(&world);
+    world.call("UpdateService", patched(&by_hand, &json!({ "cluster": CLUSTER, "service": SERVICE })));
+    sleep(900.0).await;
+    let before = live(&world);
+    assert_ne!(before, declared);
+    stack.update(edit).await.ok();
+    assert_ne!(live(&world), before);
+    stack.roll_back().await.ok();
+    assert_eq!(live(&world), before);
+}
+
+both_forms!(
+    async fn service_connect_that_was_set_by_hand_comes_back(form: Form) {
+        let logs = json!({ "logDriver": "awslogs", "options": { "awslogs-group": "/ecs/proxy" } });
+        for extra in [json!({}), json!({ "logConfiguration": logs })] {
+            let setting = patched(&json!({ "enabled": true, "namespace": "by-hand.local" }), &extra);
+            let by_hand = json!({ "serviceConnectConfiguration": setting });
+            let edit = json!({ "ServiceConnectConfiguration": service_connect() });
+            let live = |world: &World| world.primary()["serviceConnectConfiguration"].take();
+            assert_comes_back(form, rolling(), by_hand, edit, live).await;
+        }
+    }
+
+    async fn a_setting_that_went_with_a_move_to_the_external_controller_comes_back(form: Form) {
+        let (world, mut stack) = running(form, code_deploy()).await;
+        let (controller, setting) = (json!({ "Type": "EXTERNAL" }), json!({ "MinimumHealthyPercent": 0 }));
+        stack.update(json!({ "DeploymentController": controller, "DeploymentConfiguration": setting })).await.ok();
+        stack.roll_back().await.ok();
+        let service = world.service();
+        assert_eq!(service["deploymentController"]["type"], "CODE_DEPLOY");
+        assert_eq!(service["deploymentConfiguration"]["minimumHealthyPercent"], 100);
+    }
+
+    async fn the_live_count_comes_back_though_an_earlier_fence_and_receipt_held_the_last_tags(form: Form) {
+        let (world, mut stack) = running(form, rolling()).await;
+        stack.update(json!({ "TaskDefinition": world.register("app:2") })).await.ok();
+        world.autoscale(7);
+        sleep(60.0).await;
+        stack.update(patched(&tags(48), &json!({ "DesiredCount": 2 }))).await.ok();
+        stack.roll_back().await.ok();
+        assert_eq!((world.service()["desiredCount"].int(), users_tags(&world)), (7, 0));
+    }
+
+    async fn an_update_whose_tags_push_a_long_journal_out_keeps_its_own(form: Form) {
+        let (world, mut stack) = running(form, rolling()).await;
+        let rules: Value = (0..3).map(|n| json!({ "type": "memberOf", "expression": format!("{n:070}") })).collect();
+        world.call("UpdateService", json!({ "cluster": CLUSTER, "service": SERVICE, "placementConstraints": rules }));
+        stack.update(json!({ "PlacementConstraints": [{ "Type": "memberOf", "Expression": "a" }] })).await.ok();
+        assert!(world.service()["tags"].items().iter().any(|tag| tag["key"] == "ecs-delta:update-2"));
+        sleep(60.0).await;
+        stack.update(patched(&tags(48), &json!({ "EnableExecuteCommand": true }))).await.ok();
+        stack.roll_back().await.ok();
+        assert_eq!((world.service()["enableExecuteCommand"].take(), users_tags(&world)), (false.into(), 0));
+    }
+
+    async fn a_volume_size_that_was_set_by_hand_comes_back(form: Form) {
+        let properties = patched(&rolling(), &json!({ "VolumeConfigurations": volumes(10) }));
+        let volume = json!({ "name": "data", "managedEBSVolume": { "roleArn": ROLE, "sizeInGiB": 50 } });
+        let (by_hand, edit) =
+            (json!({ "volumeConfigurations": [volume] }), json!({ "VolumeConfigurations": volumes(20) }));
+        let live = |world: &World| world.primary()["volumeConfigurations"][0]["managedEBSVolume"]["sizeInGiB"].take();
+        assert_comes_back(form, properties, by_hand, edit, live).await;
+    }
+
+    async fn a_lifecycle_hook_that_was_set_by_hand_comes_back(form: Form) {
+        let theirs = json!({ "hookTargetArn": "arn:by-hand", "roleArn": ROLE, "lifecycleStages": ["PRE_SCALE_UP"] });
+        let ours = json!({ "HookTargetArn": "arn:hook", "RoleArn": ROLE, "LifecycleStages": ["POST_SCALE_UP"] });
+        let by_hand = json!({ "deploymentConfiguration": { "lifecycleHooks": [theirs] } });
+        let edit = json!({ "DeploymentConfiguration": { "LifecycleHooks": [ours] } });
+        let live = |world: &World| world.service()["deploymentConfiguration"]["lifecycleHooks"].take();
+        assert_comes_back(form, blue_green(), by_hand, edit, live).await;
+    }
+
+    async fn a_canarys_settings_come_back_with_its_strategy(form: Form) {
+        let canary = json!({ "CanaryPercent": 1, "CanaryBakeTimeInMinutes": 60 });
+        for declared in [canary, Value::Null] {
+            let strategy = json!({ "Strategy": "CANARY", "CanaryConfiguration": declared });
+            let properties = patched(&blue_green(), &json!({ "DeploymentConfiguration": strategy }));
+            let (world, mut stack) = running(form, properties).await;
+            if declared.is_null() {
+                let canary = json!({ "canaryPercent": 1, "canaryBakeTimeInMinutes": 60 });
+                let by_hand = json!({ "strategy": "CANARY", "canaryConfiguration": canary });
+                let input = json!({ "cluster": CLUSTER, "service": SERVICE, "deploymentConfiguration": by_hand });
+                world.call("UpdateService", input);
+            }
+            let edit = json!({ "Strategy": "BLUE_GREEN", "CanaryConfiguration": null });
+            stack.update(json!({ "DeploymentConfiguration": edit })).await.ok();
+            assert_eq!(world.service()["deploymentConfiguration"]["strategy"], "BLUE_GREEN");
+            stack.roll_back().await.ok();
+            let live = world.service()["deploymentConfiguration"].take();
+            let canary = &live["canaryConfiguration"];
+            assert_eq!(
+                (live["strategy"].text(), canary["canaryPercent"].as_f64(), canary["canaryBakeTimeInMinutes"].int()),
+                ("CANARY", Some(1.0), 60)
+            );
+        }
+    }
+
+    async fn the_count_and_a_long_named_revision_come_back_with_one_tag_to_note_them_in(form: Form) {
+        let world = World::in_process().with_shop();
+        let [first, second, third] = [1, 2, 3].map(|version| {
+            let container = json!({ "name": "app", "image": format!("app:{version}") });
+            let input = json!({ "family": "f".repeat(70), "containerDefinitions": [container] });
+            world.call("RegisterTaskDefinition", input)["taskDefinition"]["taskDefinitionArn"].text().to_owned()
+        });
+        let mut stack = Stack::new(&world, form, "shop");
+        stack.create(patched(&patched(&rolling(), &tags(48)), &json!({ "TaskDefinition": first }))).await.ok();
+        for count in [3, 4, 5, 1] {
+            stack.update(json!({ "DesiredCount": count })).await.ok();
+        }
+        world.autoscale(7);
+        world.start_pipeline(&second).unwrap();
+        sleep(600.0).await;
+        let live = || (world.count(), world.primary()["taskDefinition"].text().to_owned());
+        stack.update(json!({ "DesiredCount": 2, "TaskDefinition": third })).await.ok();
+        assert_eq!((live(), world.service()["tags"].items().len()), ((2, third), 50));
+        stack.roll_back().await.ok();
+        assert_eq!(live(), (7, second));
+    }
+
+    async fn a_first_update_may_take_the_last_two_tags_and_its_rollback_brings_the_owner_back(form: Form) {
+        let (world, mut stack) = running(form, patched(&rolling(), &tags(48))).await;
+        stack.update(tags(50)).await.ok();
+        assert_eq!(users_tags(&world), 50);
+        stack.roll_back().await.ok();
+        assert_eq!(users_tags(&world), 48);
+        assert!(world.tag("ecs-delta:owner").is_some_and(|owner| owner.contains("by=shop/Service")));
+    }
+);
