@@ -15,10 +15,7 @@ const APPLIED = Symbol.for('ecs-delta-cdk.applied');
 type Marked = IConstruct & { [CONFIGURED]?: ServiceOptions; [APPLIED]?: ServiceOptions };
 
 /**
- * Moves every ECS service in its scope to ecs-delta.
- *
- * @example
- * Aspects.of(stack).add(new EcsDelta());
+ * An aspect that moves every ECS service in its scope to ecs-delta.
  */
 export class EcsDelta implements IAspect {
   /**
@@ -46,7 +43,7 @@ export class EcsDelta implements IAspect {
     const marked: Marked = node;
     const applied = marked[APPLIED];
     if (applied !== undefined) {
-      if (isDeepStrictEqual(node.stack.resolve(applied), node.stack.resolve(options))) return;
+      if (isDeepStrictEqual(comparable(node, applied), comparable(node, options))) return;
       throw errorAt(node, 'two aspects with different options reach it. Keep one, and vary it with EcsDelta.configure');
     }
     marked[APPLIED] = options;
@@ -73,7 +70,14 @@ export class EcsDelta implements IAspect {
 }
 
 function merge(base: ServiceOptions, top: ServiceOptions | undefined): ServiceOptions {
-  return overlay(base, top) as ServiceOptions;
+  // These are two ways to give one setting, so either one hides both from further out.
+  const givesFunction = top?.handler !== undefined || top?.serviceToken !== undefined;
+  const kept = givesFunction ? { ...base, handler: undefined, serviceToken: undefined } : base;
+  return overlay(kept, top) as ServiceOptions;
+}
+
+function comparable(service: CfnResource, options: ServiceOptions): unknown {
+  return service.stack.resolve({ ...options, handler: options.handler?.node.path });
 }
 
 function isService(node: IConstruct): node is CfnResource {

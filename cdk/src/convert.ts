@@ -1,6 +1,7 @@
 import { type CfnResource, Fn, Reference, Token, Tokenization } from 'aws-cdk-lib';
 import type { BaseService, CfnService } from 'aws-cdk-lib/aws-ecs';
 import { errorAt } from './errors';
+import { grant } from './handler/grants';
 import { overlay, toProperties } from './objects';
 import type { CodeDeployOptions, Form, ServiceOptions } from './options';
 import { controllerOf, propertyOverride, resolvedProperty, typeOverride } from './resource';
@@ -19,9 +20,10 @@ export function convert(service: CfnResource, options: ServiceOptions): void {
   checkGroupNames(service, options.codeDeploy);
   addProperty(service, 'CodeDeploy', toProperties(options.codeDeploy));
   addProperty(service, 'Rollout', toProperties(options.rollout));
+  if (options.handler) grant(options.handler, service);
 }
 
-function setForm(service: CfnResource, { form = 'custom', serviceToken, rollout }: ServiceOptions): void {
+function setForm(service: CfnResource, { form = 'custom', handler, serviceToken, rollout }: ServiceOptions): void {
   const type = typeOverride(service);
   if (type !== undefined && type !== TYPES[form]) {
     throw errorAt(
@@ -32,7 +34,11 @@ function setForm(service: CfnResource, { form = 'custom', serviceToken, rollout 
   }
   service.addOverride('Type', TYPES[form]);
 
+  if (handler !== undefined && serviceToken !== undefined) {
+    throw errorAt(service, 'give handler or serviceToken, not both');
+  }
   if (form === 'registry') {
+    if (handler !== undefined) throw errorAt(service, "handler is only for form: 'custom'");
     if (serviceToken !== undefined) throw errorAt(service, "serviceToken is only for form: 'custom'");
     return;
   }
@@ -44,7 +50,7 @@ function setForm(service: CfnResource, { form = 'custom', serviceToken, rollout 
         "at most for a custom resource. Lower it, or use form: 'registry'",
     );
   }
-  addProperty(service, 'ServiceToken', serviceToken ?? Fn.importValue(SERVICE_TOKEN_EXPORT));
+  addProperty(service, 'ServiceToken', handler?.serviceToken ?? serviceToken ?? Fn.importValue(SERVICE_TOKEN_EXPORT));
 }
 
 function setTaskDefinitionOwner(service: CfnResource, options: ServiceOptions): void {

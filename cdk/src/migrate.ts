@@ -1,6 +1,7 @@
 import { Annotations, CfnElement, type CfnOutput, type CfnResource } from 'aws-cdk-lib';
 import { isDeepStrictEqual } from 'node:util';
 import { errorAt } from './errors';
+import { addRecord, recordedName, requireRecord, reserve } from './guards';
 import type { ServiceOptions } from './options';
 import { resolvedProperty } from './resource';
 
@@ -9,25 +10,59 @@ const LOGICAL_ID_SUFFIX = 'Delta';
 
 /** Applies the service's migration step. Nothing else changes a logical id, for a new one deletes the old resource. */
 export function migrate(service: CfnResource, { migration = 'none', existingServiceName }: ServiceOptions): void {
-  if (migration === 'none') {
-    // Most likely the last step was deleted as if it were finished with, which would revert the logical id.
-    if (existingServiceName !== undefined) {
-      throw errorAt(service, "existingServiceName needs a migration step; a migrated service keeps migration: 'own'");
+  const nativeId = logicalIdOf(service);
+  const say = (next: string) => {
+    Annotations.of(service).addInfo(`EcsDelta: ${next}`);
+  };
+  switch (migration) {
+    case 'none':
+      // Most likely the last step was deleted as if it were finished with, which would revert the logical id.
+      if (existingServiceName !== undefined) {
+        throw errorAt(
+          service,
+          "existingServiceName needs a migration step. A migrated service keeps migration: 'own', " +
+            'or drops both options and pins its logical id',
+        );
+      }
+      guardPinnedId(service);
+      return;
+    case 'retain':
+      retain(service);
+      addRecord(service, nativeId);
+      say("step 1 of 3. Once it is deployed, go on to migration: 'adopt'.");
+      return;
+    case 'adopt': {
+      retain(service);
+      pinName(service, existingServiceName, recordedName(nativeId));
+      const logicalId = rename(service);
+      service.addPropertyOverride('AdoptExisting', true);
+      service.node.addValidation({ validate: () => renamedExports(service, logicalId) });
+      requireRecord(service, nativeId);
+      addRecord(service, nativeId);
+      say("step 2 of 3. Once it is deployed, go on to migration: 'own'.");
+      return;
     }
-    return;
+    case 'own':
+      // With no name: dropping ServiceName from a template leaves the live one alone.
+      pinName(service, existingServiceName);
+      say(
+        'step 3 of 3. Once it is deployed in every environment, the migration options can be removed, if the ' +
+          `service's CfnService keeps its logical id with overrideLogicalId('${rename(service)}').`,
+      );
+      reserve(service, nativeId);
   }
-  if (migration !== 'own') retain(service);
-  if (migration === 'retain') return;
+}
 
-  pinName(service, existingServiceName);
-  const logicalId = rename(service);
-  if (migration === 'adopt') {
-    service.addPropertyOverride('AdoptExisting', true);
-    service.node.addValidation({ validate: () => renamedExports(service, logicalId) });
-    Annotations.of(service).addInfo(
-      "EcsDelta: deploy this step only after migration: 'retain' is deployed, or CloudFormation deletes the service.",
-    );
-  }
+/** A service that has swapped the option for a pinned id keeps the last step's guard. */
+function guardPinnedId(service: CfnResource): void {
+  const id = logicalIdOf(service);
+  if (!id.endsWith(LOGICAL_ID_SUFFIX)) return;
+  const nativeId = service.stack.getLogicalId(service);
+  if (id === nativeId + LOGICAL_ID_SUFFIX) reserve(service, nativeId);
+}
+
+function logicalIdOf(service: CfnResource): string {
+  return service.stack.resolve(service.logicalId) as string;
 }
 
 /** Overrides outrank `applyRemovalPolicy`, so a later aspect cannot undo these. */
@@ -36,27 +71,19 @@ function retain(service: CfnResource): void {
   service.addOverride('UpdateReplacePolicy', 'Retain');
 }
 
-function pinName(service: CfnResource, existingName: string | undefined): void {
+function pinName(service: CfnResource, existingName: string | undefined, fallback?: string): void {
   const declared = resolvedProperty(service, 'ServiceName');
-  if (existingName === undefined) {
-    if (declared !== undefined) return;
-    throw errorAt(
-      service,
-      "migrating needs the live service's name: EcsDelta.configure(service, { existingServiceName: '...' }). " +
-        "If this service is new, give it { migration: 'none' } instead",
-    );
-  }
+  const name = existingName ?? fallback;
   if (declared === undefined) {
-    service.addPropertyOverride('ServiceName', existingName);
-  } else if (!isDeepStrictEqual(declared, service.stack.resolve(existingName))) {
+    if (name !== undefined) service.addPropertyOverride('ServiceName', name);
+  } else if (existingName !== undefined && !isDeepStrictEqual(declared, service.stack.resolve(existingName))) {
     throw errorAt(service, `existingServiceName '${existingName}' is not its serviceName, ${JSON.stringify(declared)}`);
   }
 }
 
 function rename(service: CfnResource): string {
   const { stack } = service;
-  const currentId = () => stack.resolve(service.logicalId) as string;
-  const oldId = currentId();
+  const oldId = logicalIdOf(service);
   const newId = oldId + LOGICAL_ID_SUFFIX;
   try {
     service.overrideLogicalId(newId);
@@ -64,7 +91,7 @@ function rename(service: CfnResource): string {
     // Stack.exportValue locks the id against overrides, but not against renames.
     stack.renameLogicalId(oldId, newId);
   }
-  if (currentId() !== newId) {
+  if (logicalIdOf(service) !== newId) {
     throw errorAt(
       service,
       `cannot rename ${oldId} to ${newId}: the id was set by hand, then locked by exportValue. ` +

@@ -1,4 +1,9 @@
 import type { IResolvable } from 'aws-cdk-lib';
+import type { EcsDeltaHandler } from './handler/handler';
+
+// jsii knows a list by the name Array and refuses ReadonlyArray, which a caller's `as const` options need.
+// eslint-disable-next-line @typescript-eslint/no-empty-object-type
+interface Array<Item> extends ReadonlyArray<Item> {}
 
 /** `custom` gives `Custom::EcsService`, and `registry` gives `Delta::ECS::Service`. */
 export type Form = 'custom' | 'registry';
@@ -7,8 +12,8 @@ export type Form = 'custom' | 'registry';
 export type TaskDefinitionOwner = 'stack' | 'pipeline';
 
 /**
- * How far a deployed `AWS::ECS::Service` has moved. Deploy `retain`, `adopt` and `own` in that order, then keep
- * `own` for good. `none` is for a service that was never native.
+ * How far a deployed `AWS::ECS::Service` has moved. Deploy `retain`, `adopt` and `own` in that order:
+ * CloudFormation refuses a step that comes too early. `none` is for a service that was never native.
  */
 export type Migration = 'none' | 'retain' | 'adopt' | 'own';
 
@@ -69,7 +74,7 @@ export interface RolloutOptions {
    */
   readonly preflight?: boolean | IResolvable;
   /**
-   * What to do while somebody else's deployment is shifting traffic.
+   * Whether to `WAIT` or `FAIL` while somebody else's deployment is shifting traffic.
    * @default 'WAIT'
    */
   readonly onBusy?: 'WAIT' | 'FAIL';
@@ -82,10 +87,18 @@ export interface RolloutOptions {
 
 /** Options that can be given for every service at once, or for one. */
 export interface SharedOptions {
-  /** @default 'custom' */
+  /**
+   * `custom` for `Custom::EcsService`, or `registry` for `Delta::ECS::Service`.
+   * @default 'custom'
+   */
   readonly form?: Form;
   /**
-   * The ARN of the handler's function, for the custom form.
+   * The stack's own function, `EcsDeltaHandler.of(stack)`, with which nothing has to be installed.
+   * @default - the installed function: see `serviceToken`
+   */
+  readonly handler?: EcsDeltaHandler;
+  /**
+   * The ARN of an installed handler's function, for the custom form.
    * @default - the export `ecs-delta-service-token`
    */
   readonly serviceToken?: string;
@@ -97,8 +110,12 @@ export interface SharedOptions {
   /** Given to the aspect, this reaches CODE_DEPLOY services only. */
   readonly codeDeploy?: CodeDeployOptions;
   readonly rollout?: RolloutOptions;
-  readonly externallyManaged?: readonly ExternallyManagedProperty[];
-  /** @default 'none' */
+  /** `DesiredCount`, `TaskDefinition` or both: used at creation, and never written afterwards. */
+  readonly externallyManaged?: Array<ExternallyManagedProperty>;
+  /**
+   * For a service that is already deployed: `retain`, then `adopt`, then `own`, one deployment each.
+   * @default 'none'
+   */
   readonly migration?: Migration;
 }
 
@@ -107,6 +124,7 @@ export interface ServiceOptions extends SharedOptions {
   /**
    * The live service's name, if CloudFormation generated it. Written from the `adopt` step on: setting
    * `serviceName` on the construct any earlier would replace the native service.
+   * @default - the name that the `retain` step recorded
    */
   readonly existingServiceName?: string;
   /** Leave the service as it is. */

@@ -1,11 +1,12 @@
 // Reads what a resource will synthesize to. The CDK has no public way to see overrides, so this file, and no
-// other, reaches into two of CfnResource's hidden members.
-import type { CfnResource } from 'aws-cdk-lib';
+// other, reaches into three of CfnResource's hidden members.
+import type { CfnResource, IResolveContext } from 'aws-cdk-lib';
 import { isPlainObject } from './objects';
 
 interface HiddenMembers {
   readonly rawOverrides: { readonly Type?: unknown; readonly Properties?: Record<string, unknown> };
   readonly cfnProperties: Record<string, unknown>;
+  _toCloudFormation(): unknown;
 }
 
 const hidden = (resource: CfnResource) => resource as unknown as HiddenMembers;
@@ -18,14 +19,27 @@ export function propertyOverride(resource: CfnResource, name: string): unknown {
   return hidden(resource).rawOverrides.Properties?.[name];
 }
 
+/** One property as it was given, tokens and all, or its override. */
+export function rawProperty(resource: CfnResource, name: string): unknown {
+  const { rawOverrides, cfnProperties } = hidden(resource);
+  const overrides = rawOverrides.Properties ?? {};
+  return name in overrides ? overrides[name] : member(cfnProperties, name);
+}
+
 /**
  * One property's resolved value, overrides included. Resolving the whole resource instead would freeze lazy
  * values that a later aspect may still change.
  */
 export function resolvedProperty(resource: CfnResource, name: string): unknown {
-  const { rawOverrides, cfnProperties } = hidden(resource);
-  const overrides = rawOverrides.Properties ?? {};
-  return resource.stack.resolve(name in overrides ? overrides[name] : member(cfnProperties, name));
+  return resource.stack.resolve(rawProperty(resource, name));
+}
+
+/** All the properties as the template will have them. For lazy values only, which run after every aspect. */
+export function renderedProperties(resource: CfnResource, context: IResolveContext): Record<string, unknown> {
+  const { Resources } = context.resolve(hidden(resource)._toCloudFormation()) as {
+    Resources: Record<string, { Properties?: Record<string, unknown> }>;
+  };
+  return Object.values(Resources)[0]?.Properties ?? {};
 }
 
 /** The deployment controller's type, or undefined if only CloudFormation will know it. */
@@ -36,7 +50,7 @@ export function controllerOf(service: CfnResource): string | undefined {
   return typeof type === 'string' ? type : undefined;
 }
 
-/** A CfnService spells its members in camel case; overrides and a plain CfnResource do not. */
-function member(members: Record<string, unknown>, name: string): unknown {
-  return members[name] ?? members[name.charAt(0).toLowerCase() + name.slice(1)];
+/** A generated construct spells its members in camel case; overrides and a plain CfnResource do not. */
+export function member(members: Record<string, unknown>, name: string): unknown {
+  return Object.entries(members).find(([key]) => key.toLowerCase() === name.toLowerCase())?.[1];
 }

@@ -1,5 +1,7 @@
 import { Token, Tokenization } from 'aws-cdk-lib';
+import { Construct } from 'constructs';
 import { inspect } from 'node:util';
+import { isHandler } from './handler/handler';
 import { isPlainObject } from './objects';
 import type {
   CodeDeployOptions,
@@ -15,6 +17,7 @@ export type Rule =
   | { readonly type: 'string'; readonly enum?: readonly string[]; readonly maxLength?: number }
   | { readonly type: 'integer'; readonly minimum: number; readonly maximum?: number }
   | { readonly type: 'boolean' }
+  | { readonly type: 'handler' }
   | { readonly type: 'array'; readonly items: Rule }
   | { readonly type: 'object'; readonly properties: Readonly<Record<string, Rule>> };
 
@@ -60,6 +63,7 @@ export const PROPERTY_RULES = {
 export const ASPECT_RULE = fields<SharedOptions>({
   ...PROPERTY_RULES,
   form: oneOf<SharedOptions['form']>('custom', 'registry'),
+  handler: { type: 'handler' },
   serviceToken: text,
   taskDefinitionOwner: oneOf<SharedOptions['taskDefinitionOwner']>('stack', 'pipeline'),
   migration: oneOf<SharedOptions['migration']>('none', 'retain', 'adopt', 'own'),
@@ -76,8 +80,8 @@ const NEEDED_AT_SYNTHESIS = /^(form|taskDefinitionOwner|migration|exclude|extern
 
 /** Every way in which `value` breaks `rule`. JavaScript callers and context values get no help from the types. */
 export function problemsWith(value: unknown, rule: Rule, path = ''): string[] {
-  const mustBe = (expected: string) => [`${path || 'the options'} must be ${expected}, not ${inspect(value)}`];
-  if (rule.type !== 'object' && isToken(value)) {
+  const mustBe = (expected: string) => [`${path || 'the options'} must be ${expected}, not ${describe(value)}`];
+  if (rule.type !== 'object' && rule.type !== 'handler' && isToken(value)) {
     return NEEDED_AT_SYNTHESIS.test(path) ? [`${path} must be known at synthesis, so it cannot be a token`] : [];
   }
   switch (rule.type) {
@@ -94,6 +98,8 @@ export function problemsWith(value: unknown, rule: Rule, path = ''): string[] {
     }
     case 'boolean':
       return typeof value === 'boolean' ? [] : mustBe('true or false');
+    case 'handler':
+      return isHandler(value) ? [] : mustBe('EcsDeltaHandler.of(stack)');
     case 'array':
       if (!Array.isArray(value)) return mustBe('a list');
       return value.flatMap((item, index) => problemsWith(item, rule.items, `${path}[${index}]`));
@@ -108,6 +114,11 @@ export function problemsWith(value: unknown, rule: Rule, path = ''): string[] {
         return member === undefined ? [] : problemsWith(member, memberRule, memberPath);
       });
   }
+}
+
+/** A construct would print its whole app. */
+function describe(value: unknown): string {
+  return Construct.isConstruct(value) ? `the construct ${value.node.path}` : inspect(value);
 }
 
 function isToken(value: unknown): boolean {

@@ -93,7 +93,7 @@ for (const { form, type, extra } of FORMS) {
 test("both forms synthesize under the feature flags of a new app, the CDK's strict validation included", (t) => {
   process.env.CDK_VALIDATION = 'true';
   t.after(() => (process.env.CDK_VALIDATION = 'false'));
-  const flagsFile = join(__dirname, '../node_modules/aws-cdk-lib/recommended-feature-flags.json');
+  const flagsFile = join(require.resolve('aws-cdk-lib'), '../recommended-feature-flags.json');
   const flags = JSON.parse(readFileSync(flagsFile, 'utf8')) as object;
   for (const { form, type } of FORMS) {
     const stack = newStack({ ...flags, '@aws-cdk/core:validateAgainstDefaultRules': true });

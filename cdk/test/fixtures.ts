@@ -23,6 +23,8 @@ export const FORMS = [
 export interface Resource {
   Type: string;
   Properties: Record<string, unknown>;
+  Condition?: string;
+  DependsOn?: string[];
   DeletionPolicy?: string;
   UpdateReplacePolicy?: string;
 }
@@ -34,6 +36,8 @@ export interface Synthesized {
 
 // The CDK's template validation takes seconds to load and only warns. The one test that makes it strict turns it on.
 process.env.CDK_VALIDATION = 'false';
+// The oldest aws-cdk-lib warns of a deprecated property that it sets itself.
+process.env.JSII_DEPRECATED = 'quiet';
 
 const scratch = mkdtempSync(join(tmpdir(), 'ecs-delta-cdk-'));
 process.on('exit', () => {

@@ -12,6 +12,19 @@ function withPolicies(template: Synthesized, id: string): unknown {
   return { ...template, Resources: { ...template.Resources, [id]: { ...template.Resources[id], ...RETAINED } } };
 }
 
+/** guards.test.ts has what this leaves out. */
+function unguarded(template: Synthesized): Synthesized {
+  const isGuard = (type: string) => ['AWS::SSM::Parameter', 'AWS::CloudFormation::WaitConditionHandle'].includes(type);
+  const kept = Object.entries(template.Resources).filter(([, resource]) => !isGuard(resource.Type));
+  for (const [, resource] of kept)
+    resource.DependsOn &&= resource.DependsOn.filter((id) => !id.endsWith('RetainCheck'));
+  return { ...template, Resources: Object.fromEntries(kept) };
+}
+
+function migrated(...build: Parameters<typeof converted>): Synthesized {
+  return unguarded(converted(...build));
+}
+
 function renamed(template: unknown, id: string): unknown {
   return JSON.parse(JSON.stringify(template).replaceAll(`"${id}"`, `"${id}Delta"`));
 }
@@ -21,7 +34,7 @@ for (const { form, type, extra } of FORMS) {
     const before = native(blueGreen);
     const { id } = only(before, NATIVE);
     const step = (migration: Migration) =>
-      converted(
+      migrated(
         (stack) => {
           EcsDelta.configure(blueGreen(stack).service, { migration, existingServiceName: LIVE_NAME });
         },
@@ -43,7 +56,7 @@ for (const { form, type, extra } of FORMS) {
 }
 
 test("a stack-wide step uses each service's own name, and a new service can opt out", () => {
-  const { Resources } = converted(
+  const { Resources } = migrated(
     (stack) => {
       l1(stack, { serviceName: 'web' });
       l1(stack, {}, 'Api').addPropertyOverride('ServiceName', 'api');
@@ -80,7 +93,7 @@ test('a removal policy cannot undo Retain before the service is owned', () => {
 });
 
 test('the suffix goes on the deployed id, however that was chosen', () => {
-  const { Resources } = converted(
+  const { Resources } = migrated(
     (stack) => {
       l1(stack, { serviceName: 'a' }, 'A').overrideLogicalId('Overridden');
       l1(stack, { serviceName: 'b' }, 'B');
@@ -128,8 +141,6 @@ for (const attribute of ['serviceName', 'serviceArn'] as const) {
 }
 
 const REFUSED: [string, (stack: Stack) => unknown, Migration, RegExp][] = [
-  ['adopting a service with no name', fargate, 'adopt', /needs the live service's name/],
-  ['owning a service with no name', l1, 'own', /needs the live service's name/],
   [
     'two different names',
     (stack) => {

@@ -1,0 +1,126 @@
+// Gives the bundled handler what a service needs, as policies that the service depends on.
+//
+// One policy would not do. CloudFormation updates it before it deletes the services that have left the template, so
+// their clusters would be out of reach by then. It would also make every service wait for every other's roles, which
+// is a cycle once one construct depends on another.
+import { Annotations, type CfnResource, type IResolveContext, Lazy, Stack, Token } from 'aws-cdk-lib';
+import { CfnManagedPolicy, CfnPolicy } from 'aws-cdk-lib/aws-iam';
+import { createHash } from 'node:crypto';
+import { errorAt } from '../errors';
+import { isPlainObject } from '../objects';
+import { referencesIn } from '../references';
+import { controllerOf, rawProperty, renderedProperties, resolvedProperty } from '../resource';
+import type { EcsDeltaHandler } from './handler';
+import { applicationsOf, clusterOf, rolesOf, taskDefinitionsOf } from './needs';
+import * as statements from './statements';
+
+export function grant(handler: EcsDeltaHandler, service: CfnResource): void {
+  const stack = Stack.of(handler);
+  if (stack !== service.stack) {
+    throw errorAt(
+      service,
+      `its handler belongs to ${stack.node.path}, and serves that stack alone. Give this stack its own: ` +
+        'EcsDelta.configure(stack, { handler: EcsDeltaHandler.of(stack) })',
+    );
+  }
+  const cluster = clusterOf(service);
+  service.node.addDependency(
+    handler.node.findChild('Function'),
+    managedPolicy(handler, 'Run', 'run', statements.toRun(stack, handler.serviceToken, handler.logGroup.logGroupArn)),
+    sharedPolicy(service, 'Cluster', cluster, (id) =>
+      managedPolicy(handler, id, `manage services in ${cluster}`, statements.toManageServicesIn(stack, cluster)),
+    ),
+    tasksPolicy(handler, service),
+    ...codeDeployPolicies(handler, service),
+  );
+}
+
+function codeDeployPolicies(handler: EcsDeltaHandler, service: CfnResource): CfnResource[] {
+  const { stack } = service;
+  const controller = controllerOf(service);
+  if (controller !== undefined && controller !== 'CODE_DEPLOY') return [];
+
+  const options = rawProperty(service, 'CodeDeploy');
+  const named = isPlainObject(options) ? options.ApplicationName : undefined;
+  const applications = named === undefined ? applicationsOf(service) : [Token.asString(named)];
+  if (applications.length === 0) {
+    Annotations.of(service).addWarningV2(
+      'ecs-delta-cdk:unknownApplication',
+      'EcsDelta: no deployment group in this app has the service, so the handler may not release to it. ' +
+        'Give codeDeploy.applicationName and codeDeploy.deploymentGroupName',
+    );
+  }
+  return [
+    managedPolicy(handler, 'CodeDeploy', 'find and follow deployments', statements.toFollowCodeDeploy(stack)),
+    ...applications.map((application) =>
+      sharedPolicy(service, 'Application', application, (id) =>
+        inlinePolicy(handler, id, statements.toDeployTo(stack, application)),
+      ),
+    ),
+  ];
+}
+
+function tasksPolicy(handler: EcsDeltaHandler, service: CfnResource): CfnResource {
+  const taskDefinitions = taskDefinitionsOf(service);
+  const hasOwnGrants = handler.role.node.tryFindChild('DefaultPolicy') !== undefined;
+  if (taskDefinitions.length === 0 && resolvedProperty(service, 'TaskDefinition') !== undefined && !hasOwnGrants) {
+    Annotations.of(service).addWarningV2(
+      'ecs-delta-cdk:unknownRoles',
+      'EcsDelta: the task definition is not in this app, so the handler may not pass its roles. ' +
+        'Grant each with role.grantPassRole(EcsDeltaHandler.of(stack).role)',
+    );
+  }
+  // Read last, since a later aspect may still give the service a role.
+  const produce = (context: IResolveContext) => {
+    const properties = renderedProperties(service, context);
+    const revive = isPlainObject(properties.Rollout) ? properties.Rollout.ReviveTaskDefinition : undefined;
+    const families = taskDefinitions.map((it) => Token.asString(rawProperty(it, 'Family') ?? '*'));
+    return [
+      ...statements.toRunTasksWith(rolesOf(properties, taskDefinitions, context)),
+      ...(revive && revive !== 'false' ? statements.toRevive(service.stack, families[0] ? families : ['*']) : []),
+    ];
+  };
+  const path = service.node.path.slice(service.stack.node.path.length);
+  const policy = inlinePolicy(handler, `Tasks${digest(path)}`, Lazy.uncachedAny({ produce }));
+  policy.cfnOptions.condition = service.cfnOptions.condition;
+  return policy;
+}
+
+/** One policy for all the services that have this name and the same condition. */
+function sharedPolicy(service: CfnResource, kind: string, name: string, policyWith: (id: string) => CfnResource) {
+  const { condition } = service.cfnOptions;
+  // Two stacks may use one logical id, so what the name resolves to does not tell them apart.
+  const stacks = referencesIn(service, name).map(({ target }) => Stack.of(target).node.path);
+  const others = stacks.filter((path) => path !== service.stack.node.path);
+  const policy = policyWith(kind + digest(service.stack.resolve([name, others, condition?.logicalId])));
+  policy.cfnOptions.condition = condition;
+  return policy;
+}
+
+/** A new description replaces the policy, so a renamed cluster's stays until its services have been deleted. */
+function managedPolicy(handler: EcsDeltaHandler, id: string, purpose: string, Statement: unknown): CfnResource {
+  return (
+    (handler.node.tryFindChild(id) as CfnResource | undefined) ??
+    new CfnManagedPolicy(handler, id, {
+      description: `Lets ecs-delta ${purpose}`,
+      roles: [handler.role.roleName],
+      policyDocument: { Version: '2012-10-17', Statement },
+    })
+  );
+}
+
+/** For the kinds that a stack has many of: a role takes only ten managed policies. */
+function inlinePolicy(handler: EcsDeltaHandler, id: string, Statement: unknown): CfnResource {
+  return (
+    (handler.node.tryFindChild(id) as CfnResource | undefined) ??
+    new CfnPolicy(handler, id, {
+      policyName: id,
+      roles: [handler.role.roleName],
+      policyDocument: { Version: '2012-10-17', Statement },
+    })
+  );
+}
+
+function digest(value: unknown): string {
+  return createHash('sha256').update(JSON.stringify(value)).digest('hex').slice(0, 8).toUpperCase();
+}
