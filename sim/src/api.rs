@@ -126,6 +126,7 @@ static APIS: &[Api] = &[
         "StackName PhysicalResourceId"),
     api("cloudformation", "ListStackResources", Read(cloudformation::list_stack_resources), "!StackName NextToken"),
     api("cloudformation", "GetTemplate", Read(cloudformation::get_template), "!StackName TemplateStage"),
+    api("cloudformation", "DescribeChangeSet", Read(cloudformation::describe_change_set), "!ChangeSetName NextToken"),
     api("ecr", "DescribeImages", Read(inventory::describe_images), "!region registryId !repositoryName imageIds*"),
     api("ecr", "BatchGetImage", Read(inventory::batch_get_image),
         "!region registryId !repositoryName !imageIds* acceptedMediaTypes*"),

@@ -57,6 +57,12 @@ enum Command {
         #[serde(default)]
         template: String,
     },
+    ChangeSet {
+        stack: String,
+        execution: String,
+        /// Each removed resource's logical id and `PolicyAction`.
+        removes: Vec<(String, String)>,
+    },
     Inventory(Inventory),
     ControllerChangeDeploys(bool),
     Deny {
@@ -166,6 +172,12 @@ pub fn run(state: &mut State, command: Value) -> Result<Value> {
             });
             let contents = (resources.collect(), template);
             knobs(world).stack_contents.insert(id, contents);
+        }
+        Command::ChangeSet { stack, execution, removes } => {
+            let changes = removes.into_iter().map(|(id, policy)| {
+                json!({"ResourceChange": {"Action": "Remove", "LogicalResourceId": id, "PolicyAction": policy}})
+            });
+            knobs(world).change_sets.insert(stack, (execution, changes.collect()));
         }
         Command::Inventory(inventory) => knobs(world).inventory = Some(inventory),
         Command::ControllerChangeDeploys(on) => knobs(world).controller_change_deploys = on,

@@ -21,13 +21,16 @@ pub fn of_handler(handler: &str) -> BTreeSet<String> {
     SCHEMA["handlers"][handler]["permissions"].items().iter().map(|action| action.text().into()).collect()
 }
 
-/// The actions of every policy. Which role gets which is tested on the installed stack.
+/// The actions of every policy, but for trust and the log key, which are not the handler's calls.
+/// Which role gets which is tested on the installed stack.
 pub fn of_template() -> BTreeSet<String> {
     let lines = include_str!("../../template.yaml").lines().map(str::trim);
     let values = lines.filter_map(|line| line.strip_prefix("- ").or(line.strip_prefix("Action: ")));
     let is_action = |value: &&str| {
         value.split_once(':').is_some_and(|(service, name)| {
-            service != "sts" && service.chars().all(char::is_lowercase) && name.chars().all(char::is_alphabetic)
+            !["kms", "sts"].contains(&service)
+                && service.chars().all(char::is_lowercase)
+                && name.chars().all(char::is_alphabetic)
         })
     };
     values.filter(is_action).map(String::from).collect()

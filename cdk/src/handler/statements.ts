@@ -23,7 +23,7 @@ export function toRun(stack: Stack, functionArn: string, logGroupArn: string): S
   return [
     allow(['logs:CreateLogStream', 'logs:PutLogEvents'], [logGroupArn]),
     allow(['lambda:InvokeFunction'], [functionArn]),
-    allow(['cloudformation:DescribeStacks'], [Aws.STACK_ID]),
+    allow(['cloudformation:DescribeChangeSet', 'cloudformation:DescribeStacks'], [Aws.STACK_ID]),
     // The service that is to be adopted may be any stack's.
     allow(['cloudformation:GetTemplate'], [arn(stack, 'cloudformation', 'stack/*')]),
     allow(

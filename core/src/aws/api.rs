@@ -59,7 +59,7 @@ apis! {
         BatchGetApplications ListDeploymentGroups BatchGetDeploymentGroups;
     LoadBalancing: DescribeListeners DescribeRules;
     // The last two are for the command line.
-    CloudFormation: DescribeStacks DescribeStackResources GetTemplate ListStackResources ListExports;
+    CloudFormation: DescribeStacks DescribeStackResources GetTemplate DescribeChangeSet ListStackResources ListExports;
     Lambda: Invoke;
     Logs: CreateLogGroup CreateLogStream PutLogEvents DescribeLogStreams;
     // These and DescribeLogStreams go to the Region in their input's `region`.

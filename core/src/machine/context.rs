@@ -4,6 +4,7 @@ use super::bearing::Bearing;
 use super::change::Change;
 use super::create::{Create, Phase};
 use super::discard::Discard;
+use super::fence::Fence;
 use super::group::{Finder, Group};
 use super::launch::Launching;
 use super::progress::{Progress, State};
@@ -38,10 +39,22 @@ pub fn save(progress: &Progress) -> Value {
 pub fn load(saved: &Value, request: &Request) -> Option<Progress> {
     let text = saved["progress"].as_str()?;
     match crate::model::coerce::number(&saved["version"])? as u32 {
-        VERSION => serde_json::from_str(text).ok(),
+        VERSION => serde_json::from_str(text).ok().map(|progress| resumed(progress, request)),
         1 => serde_json::from_str::<First>(text).ok().map(|first| first.migrate(request)),
         _ => None,
     }
+}
+
+/// Lambda retries a hand-over from the same context. A fence in it would let the retry write its journal over the
+/// first attempt's, on tags from before that one. The registry form saves its state after the journal instead.
+fn resumed(mut progress: Progress, request: &Request) -> Progress {
+    if let State::Change(Change::Update(update)) = &mut progress.state
+        && request.is_custom()
+        && matches!(update.writer.evidence.fence, Fence::Raised { .. })
+    {
+        update.writer.evidence.fence = Fence::Down;
+    }
+    progress
 }
 
 /// What still matters of version 1. The rest only saved time, or is on the service.

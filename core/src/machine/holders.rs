@@ -25,7 +25,9 @@ pub fn check_adoptable(scene: &Scene, live: &Live) -> Step {
         let (stack, id) = (holder["StackName"].text(), holder["LogicalResourceId"].text());
         let input = json!({ "StackName": holder["StackId"], "TemplateStage": "Processed" });
         let template = answered(scene, Api::GetTemplate, input)?;
-        if template.is_ok_and(|reply| is_deleted_with_resource(reply["TemplateBody"].text(), id)) {
+        if template.is_ok_and(|reply| is_deleted_with_resource(reply["TemplateBody"].text(), id))
+            || is_being_deleted(scene, holder)?
+        {
             let cause = format!("{} belongs to the {NATIVE_TYPE} {stack}/{id}, which would delete it", live.name());
             let way_out = format!("Deploy DeletionPolicy: Retain on {id} first");
             return Err(
@@ -34,6 +36,26 @@ pub fn check_adoptable(scene: &Scene, live: &Live) -> Step {
         }
     }
     Ok(())
+}
+
+/// An update that drops the resource may show a template without it. Its change set, if it has one, still says
+/// what becomes of the service.
+fn is_being_deleted(scene: &Scene, holder: &Value) -> Step<bool> {
+    let stack = answered(scene, Api::DescribeStacks, json!({ "StackName": holder["StackId"] }))?;
+    let Some(id) = stack.ok().and_then(|reply| reply["Stacks"][0]["ChangeSetId"].some_text()) else { return Ok(false) };
+    let deletes_it = |change: &Value| {
+        let change = &change["ResourceChange"];
+        change["LogicalResourceId"] == holder["LogicalResourceId"] && change["PolicyAction"] == "Delete"
+    };
+    let mut input = json!({ "ChangeSetName": id });
+    while let Ok(page) = answered(scene, Api::DescribeChangeSet, input.clone())? {
+        if page["Changes"].items().iter().any(deletes_it) {
+            return Ok(page["ExecutionStatus"] == "EXECUTE_IN_PROGRESS");
+        }
+        let Some(token) = page["NextToken"].some_text() else { break };
+        input["NextToken"] = token.into();
+    }
+    Ok(false)
 }
 
 /// Takes the owner's mark over if CloudFormation shows that the service has moved from there to this resource.

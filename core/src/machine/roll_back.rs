@@ -12,7 +12,7 @@ use crate::arn::{ServiceArn, is_code_deploy_id};
 use crate::model::tags::{fits, is_reserved};
 use crate::model::{Controller, Tags};
 use crate::observe::{self, Place};
-use crate::plan::{self, Direction, Fate, Plan, Situation, StackTags};
+use crate::plan::{self, Direction, Effect, Fate, Situation, StackTags};
 use crate::policy::{self, Route, Row};
 use crate::records::{Journal, Owner, Receipt};
 use crate::seen::{Halt, Sight, Step, wait};
@@ -68,6 +68,11 @@ fn noted(note: impl Into<String>) -> Step<End> {
     Ok(End { service: None, note: note.into() })
 }
 
+fn going_back_to(old: &Live) -> Step<End> {
+    let note = format!("Going back to the service {}, which this one was made to replace.", old.name());
+    Ok(End { service: Some(old.arn().into()), note })
+}
+
 impl RollBack {
     pub fn has_found_the_update(&self) -> bool {
         matches!(self.trace, Trace::Recorded(_)) || self.writer.books.receipt.is_some()
@@ -78,6 +83,13 @@ impl RollBack {
         let request = scene.request;
         let Some(sight) = scene.service()? else {
             await_absence(scene, &request.physical_id, &scene.places())?;
+            for place in scene.places() {
+                if let Some(gone) = observe::any_service(scene.seen, &place)?
+                    && let Some(old) = predecessor(scene, &gone.live)?
+                {
+                    return going_back_to(old);
+                }
+            }
             return noted("The service is gone, so there is nothing to roll back.");
         };
         let (live, tags) = (&sight.live, sight.live.tags());
@@ -93,8 +105,7 @@ impl RollBack {
         self.writer.stack = self.writer.stack.take().or_else(|| bearing.operation());
         self.read_trace(scene, sight, &stack_tags)?;
         if let Some(old) = predecessor(scene, live)? {
-            let note = format!("Going back to the service {}, which this one was made to replace.", old.name());
-            return Ok(End { service: Some(old.arn().into()), note });
+            return going_back_to(old);
         }
         self.writer.catch_up(scene, sight)?;
         let journal = match &self.trace {
@@ -184,12 +195,7 @@ impl RollBack {
                 }
             }
             Controller::Ecs => {
-                let is_forced =
-                    records.as_ref().is_some_and(|it| it.journal.has_written(policy::row("ForceNewDeployment")));
-                let reverts_tasks = |plan: Plan| {
-                    plan.changes.iter().any(|it| it.is_pending() && it.live != it.target && it.route.restarts_tasks())
-                };
-                let is_in_the_way = is_forced || plan::plan(situation).is_ok_and(reverts_tasks);
+                let is_in_the_way = runs_the_update(situation, records.as_ref().map(|it| &it.journal));
                 self.undone.stop_rollout(scene, live, records.as_ref(), is_in_the_way)?;
                 self.writer.gates.supersedes.clone_from(&self.undone.unstoppable);
             }
@@ -224,7 +230,11 @@ impl RollBack {
         let writer = &mut self.writer;
         let is_sure = writer.evidence.vouch(scene, sight)? || is_untouched;
         writer.doubt_unless(is_sure)?;
-        let plan = writer.plan(scene, situation)?;
+        let mut plan = writer.plan(scene, situation)?;
+        // The user's tags are all that would tell a retry that there was no room for a journal.
+        if matches!(self.trace, Trace::Untracked) {
+            plan.writes.sort_by_key(|write| write.effect == Effect::Tags);
+        }
         let tags = policy::row("Tags");
         if plan.change(tags.path).is_some() && !writer.learnt.applied.contains(tags.code) {
             writer.evidence.fence.pass(scene, sight)?;
@@ -273,6 +283,21 @@ impl RollBack {
         }
         noted(notes.join(" "))
     }
+}
+
+/// Whether the primary deployment may carry anything of the update's.
+fn runs_the_update(situation: &Situation, journal: Option<&Journal>) -> bool {
+    let has_written = |row: &Row| journal.is_some_and(|journal| journal.has_written(row));
+    let changes = plan::plan(situation).map(|plan| plan.changes).unwrap_or_default();
+    let mut of_tasks = changes.iter().filter(|it| it.route.restarts_tasks());
+    // Forcing leaves no trace, but the settings that went in the same call do. A family may name any revision.
+    let is_absent = |it: &plan::Change| {
+        !matches!(it.row.path, "ForceNewDeployment" | "TaskDefinition")
+            && has_written(it.row)
+            && (it.live == it.target && it.live != it.old)
+    };
+    of_tasks.clone().any(|it| it.is_pending() && it.live != it.target)
+        || (has_written(policy::row("ForceNewDeployment")) && !of_tasks.any(is_absent))
 }
 
 fn unstopped(id: &str) -> String {

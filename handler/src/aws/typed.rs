@@ -41,6 +41,18 @@ pub async fn send(clients: &Clients, api: Api, input: &Value) -> Result<Value, A
             let reply = sent!(call.set_template_stage(text("TemplateStage").as_deref().map(TemplateStage::from)));
             json!({ "TemplateBody": reply.template_body() })
         }
+        Api::DescribeChangeSet => {
+            let call = clients.cloud_formation().describe_change_set().set_change_set_name(text("ChangeSetName"));
+            let reply = sent!(call.set_next_token(text("NextToken")));
+            let changes = reply.changes().iter().filter_map(|it| it.resource_change()).map(|it| {
+                let (id, policy) = (it.logical_resource_id(), it.policy_action().map(|it| it.as_str()));
+                json!({ "ResourceChange": { "LogicalResourceId": id, "PolicyAction": policy } })
+            });
+            json!({
+                "Changes": changes.collect::<Value>(), "NextToken": reply.next_token(),
+                "ExecutionStatus": reply.execution_status().map(|it| it.as_str()),
+            })
+        }
         Api::ListStackResources => {
             let call = clients.cloud_formation().list_stack_resources().set_stack_name(text("StackName"));
             let reply = sent!(call.set_next_token(text("NextToken")));
@@ -113,6 +125,7 @@ fn stack(stack: &Stack) -> Value {
         "StackId": stack.stack_id(),
         "StackName": stack.stack_name(),
         "ParentId": stack.parent_id(),
+        "ChangeSetId": stack.change_set_id(),
         "StackStatus": stack.stack_status().map(|status| status.as_str()),
         "LastUpdatedTime": stack.last_updated_time().and_then(|time| time.fmt(Format::DateTime).ok()),
         "LastOperations": each(stack.last_operations(), |it| {

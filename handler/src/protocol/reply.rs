@@ -12,7 +12,9 @@ use std::net::IpAddr;
 
 /// CloudFormation drops a larger answer.
 const MAX_BYTES: usize = 4096;
-const ATTEMPTS: i32 = 7;
+/// A URL that S3 refuses this often has expired or is wrong. Anything else may pass.
+const MOST_REFUSALS: u32 = 7;
+const LONGEST_PAUSE: Seconds = 15.0;
 
 pub struct ResponseUrl(Uri);
 
@@ -45,25 +47,27 @@ impl ResponseUrl {
         deadline: Seconds,
     ) -> Result<(), String> {
         let body = within_limit(answer);
-        let mut problem = String::new();
-        for attempt in 0..ATTEMPTS {
+        let (mut pause, mut refusals): (Seconds, u32) = (0.25, 0);
+        loop {
             // The URL is signed for an empty content type.
             let request = http::Request::put(&self.0)
                 .header("content-type", "")
                 .body(body.clone())
                 .map_err(|error| error.to_string())?;
-            problem = match exchange(http, request).await {
+            let problem = match exchange(http, request).await {
                 Ok(reply) if reply.status().is_success() => return Ok(()),
-                Ok(reply) => format!("HTTP {}", reply.status().as_u16()),
+                Ok(reply) => {
+                    refusals += u32::from(!reply.status().is_server_error());
+                    format!("HTTP {}", reply.status().as_u16())
+                }
                 Err(error) => root_cause(&*error),
             };
-            let pause = 0.25 * 2.0_f64.powi(attempt);
-            if attempt + 1 == ATTEMPTS || clock.now() + pause >= deadline {
-                break;
+            if refusals == MOST_REFUSALS || clock.now() + pause >= deadline {
+                return Err(problem);
             }
             sleep(pause).await;
+            pause = (2.0 * pause).min(LONGEST_PAUSE);
         }
-        Err(problem)
     }
 }
 

@@ -59,6 +59,8 @@ pub struct Knobs {
     pub stacks: BTreeMap<String, Value>,
     /// Each stack's resources and template, by its id.
     pub stack_contents: BTreeMap<String, (Vec<Value>, String)>,
+    /// By stack id, its latest change set: the execution status, and the changes.
+    pub change_sets: BTreeMap<String, (String, Vec<Value>)>,
     pub inventory: Option<Inventory>,
     pub controller_change_deploys: bool,
     pub short_arns: bool,

@@ -263,8 +263,11 @@ fn every_success_is_truthful(history: &History, index: usize, operation: &Operat
             problems.push(Problem::OtherService(id.into()));
         }
         // An update that is first looked at during its rollback looks just like that rollback.
-        let saw_it_end =
-            history.attempts_of(operation).any(|it| it.at <= at && it.shows_stack_after(operation.answer.ended));
+        let answerer = history.attempts_of(operation).filter(|it| it.api == "Answer" && it.at <= at).last();
+        let saw_it_end = history.attempts_of(operation).any(|it| {
+            let is_its_own = answerer.is_some_and(|answerer| it.invocation == answerer.invocation);
+            is_its_own && it.at <= at && it.shows_stack_after(operation.answer.ended)
+        });
         let could_be_rollback = !operation.answer.succeeded() && (saw_it_end || !is_heard(history, index, at));
         if !matches!(operation.kind, Kind::Create | Kind::Update) || could_be_rollback {
             continue;
@@ -347,7 +350,7 @@ fn is_accounted_for(history: &History, operation: &Operation, at: Seconds, messa
     let quotes = |call: &Call| call.error.as_ref().is_some_and(|error| message.contains(&error.message));
     let refused_by_ecs = history.refusals.iter().any(|call| call.caller == answer.request && quotes(call));
     let is_about = |field: Field| field != Field("Rollout") && message.starts_with(&format!("{}: ", field.0));
-    let refused = !history.writes_of(operation).any(is_substantial)
+    let refused = !history.writes_of(operation).any(|call| call.at <= at && is_substantial(call))
         && (Field::all().any(is_about) || message.starts_with("DeploymentConfiguration: "));
     let asks_to_replace = operation.replaces() && says(&["so it is replaced"]);
     (contested && (yields || superseded)) || (yields && unwinding) || refused_by_ecs || refused || asks_to_replace

@@ -35,7 +35,11 @@ pub fn standing(history: &History, field: Field, at: Seconds, pending: Option<us
     let spans: Vec<_> = claims.iter().map(|claim| (claim.from, claim.by)).collect();
     claims.retain(|claim| !spans.iter().any(|&(from, by)| from > claim.until && by <= at));
     // An AppSpec has no place for ECS's own blue/green settings, so CodeDeploy's task set lacks them.
-    let is_redeployed = || history.writes.iter().any(|call| call.api == "CreateDeployment" && call.at < at);
+    let has_shifted = |call: &Call| {
+        let deployment = deployment_in(call).and_then(|id| history.deployments.get(id));
+        call.api == "CreateDeployment" && call.at < at && deployment.is_some_and(|it| it.shifted.is_some())
+    };
+    let is_redeployed = || history.writes.iter().any(has_shifted);
     if field == Field("LoadBalancers") && is_redeployed() {
         let without = |claim: &Claim| {
             let mut value = claim.value.clone();

@@ -10,6 +10,11 @@ pub fn holds(stack: &Stack, resources: Value, template: &str) {
     stack.world.control(json!({ "StackContents": { "id": stack.id, "resources": resources, "template": template } }));
 }
 
+pub fn executes(stack: &Stack, execution: &str, removes: Value) {
+    stack.set_status("UPDATE_IN_PROGRESS");
+    stack.world.control(json!({ "ChangeSet": { "stack": stack.id, "execution": execution, "removes": removes } }));
+}
+
 fn adopting() -> Value {
     patched(&rolling(), &json!({ "AdoptExisting": true }))
 }
@@ -27,6 +32,24 @@ both_forms!(
                 holds(&old, json!([["Web", NATIVE, id]]), template);
                 stack.create(adopting()).await.refused(&["AdoptExisting: ", "old/Web", "DeletionPolicy: Retain"]);
             }
+        }
+    }
+
+    async fn an_update_that_drops_the_native_resource_unretained_may_not_adopt_its_service(form: Form) {
+        for (execution, policy, denied, is_adopted) in [
+            ("EXECUTE_IN_PROGRESS", "Delete", None, false),
+            ("EXECUTE_IN_PROGRESS", "Retain", None, true),
+            // An earlier attempt's, which was rolled back.
+            ("EXECUTE_FAILED", "Delete", None, true),
+            ("EXECUTE_IN_PROGRESS", "Delete", Some("DescribeChangeSet"), true),
+        ] {
+            let world = World::in_process().with_shop();
+            let (arn, mut stack) = (world.create_unmarked(&rolling()).await, Stack::new(&world, form, "shop"));
+            holds(&stack, json!([["Web", NATIVE, arn]]), "Resources: {WebDelta: {Type: x}}");
+            executes(&stack, execution, json!([["Queue", "Delete"], ["Web", policy]]));
+            world.deny(denied.as_slice());
+            let answer = stack.create(adopting()).await;
+            drop(if is_adopted { answer.ok() } else { answer.refused(&["shop/Web", "DeletionPolicy: Retain"]) });
         }
     }
 

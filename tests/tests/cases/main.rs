@@ -47,6 +47,7 @@ mod read;
 mod real_replies;
 mod replacement;
 mod restoring;
+mod retries;
 mod rollback;
 mod settings;
 mod sharing;

@@ -28,7 +28,9 @@ async fn adopt_and_release(form: Form) -> World {
     let mut stack = Stack::new(&world, form, "shop");
     for properties in [rolling(), patched(&code_deploy(), &json!({ "ServiceName": "other" }))] {
         let arn = world.create_unmarked(&properties).await;
-        handing_over::holds(&Stack::new(&world, form, "old"), json!([["Web", "AWS::ECS::Service", arn]]), "{}");
+        let old = Stack::new(&world, form, "old");
+        handing_over::holds(&old, json!([["Web", "AWS::ECS::Service", arn]]), "{}");
+        handing_over::executes(&old, "EXECUTE_IN_PROGRESS", json!([["Web", "Retain"]]));
         stack.create(patched(&properties, &json!({ "AdoptExisting": true }))).await.ok();
         stack.read().await;
         stack.delete().await.ok();

@@ -3,11 +3,11 @@
 use crate::prelude::*;
 use ecs_delta_tests::generate::{service_connect, volumes};
 
-fn tags(count: usize) -> Value {
+pub fn tags(count: usize) -> Value {
     json!({ "Tags": (0..count).map(|key| json!({ "Key": format!("key-{key}"), "Value": "x" })).collect::<Value>() })
 }
 
-fn users_tags(world: &World) -> usize {
+pub fn users_tags(world: &World) -> usize {
     world.service()["tags"].items().iter().filter(|tag| tag["key"].text().starts_with("key-")).count()
 }
 

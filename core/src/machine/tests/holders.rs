@@ -22,6 +22,7 @@ fn held_by(resource: Value, policy: &str) -> World {
     let mut w = world();
     let template = format!("Resources:\n  Old:\n    Type: AWS::ECS::Service\n    {policy}");
     w.on(DescribeStackResources, listing([resource])).on(GetTemplate, json!({ "TemplateBody": template }));
+    w.on(DescribeStacks, json!({ "Stacks": [{}] }));
     w
 }
 

@@ -199,6 +199,10 @@ impl Writer {
                 }
             }
             self.learnt.applied.extend(write.codes());
+            // There may be room now for the receipt, which then has to say that there was none for a journal.
+            if self.undoes.as_deref() == Some(UNTRACKED) {
+                self.amend(scene);
+            }
             return Err(Halt::Again);
         }
         if write.effect.starts_tasks() {

@@ -1,0 +1,96 @@
+//! Lambda runs a custom request again after a crash, and the retry has only the service to go by.
+
+use crate::prelude::*;
+use crate::restoring::{tags, users_tags};
+use crate::witness::{Witness, as_of, landed};
+
+#[test]
+fn a_rollback_with_no_journal_that_crashes_after_making_room_still_reverts_the_revision() {
+    on_virtual_time(async {
+        let (world, mut stack) = running(Form::Custom, patched(&rolling(), &tags(1))).await;
+        stack.update(patched(&tags(49), &json!({ "TaskDefinition": world.register("app:2") }))).await.ok();
+        assert_eq!(world.tag("ecs-delta:update"), None);
+        let crash = Witness::once(&world, "UntagResource", Fault::CrashAfter);
+        stack.roll_back().await.ok();
+        crash.saw("UntagResource");
+        assert_eq!((world.primary()["taskDefinition"].take(), users_tags(&world)), (td(1).into(), 1));
+    });
+}
+
+#[test]
+fn a_retried_hand_over_does_not_write_its_journal_over_the_first_attempts() {
+    on_virtual_time(async {
+        let (world, mut stack) = running(Form::Custom, rolling()).await;
+        let by_hand = json!({ "cluster": CLUSTER, "service": SERVICE, "availabilityZoneRebalancing": "ENABLED" });
+        world.call("UpdateService", by_hand);
+        world.sim.keep_history();
+        sleep(10.0).await;
+        world.state().lambda_timeout = 120.0;
+        let (began, mut first, mut written_at, mut is_retry_misled) = (world.now(), None, None, true);
+        let faults = Witness::inject(&world, move |world, call| {
+            let tags_of = |moment: f64| Fault::Apart(ecs_delta_sim::Lag { tags: world.now() - moment, rest: 0.0 });
+            match (call.invocation - *first.get_or_insert(call.invocation), call.api) {
+                // Its fence is still raised when the first invocation hands over.
+                (0, "DescribeServices") => as_of(world, began - 1.0),
+                (1, "UpdateService") => {
+                    written_at = Some(world.now());
+                    Fault::CrashAfter
+                }
+                (2, "DescribeServices") if std::mem::take(&mut is_retry_misled) => tags_of(written_at.unwrap() - 1.0),
+                _ => Fault::None,
+            }
+        });
+        let edit = json!({ "DeploymentController": { "Type": "EXTERNAL" }, "AvailabilityZoneRebalancing": "DISABLED" });
+        stack.update(edit).await.ok();
+        assert!(faults.saw("DescribeServices") > faults.saw("UpdateService"));
+        world.inject(|_, _| Fault::None);
+        stack.roll_back().await.ok();
+        assert_eq!(world.service()["availabilityZoneRebalancing"], "ENABLED");
+    });
+}
+
+#[test]
+fn a_rollbacks_retry_does_not_take_its_own_deployment_for_the_forced_one_that_never_started() {
+    on_virtual_time(async {
+        let (world, mut stack) = running(Form::Custom, rolling()).await;
+        let mut has_crashed = false;
+        let faults = Witness::inject(&world, move |_, call| match call.api {
+            "UpdateService" if !std::mem::replace(&mut has_crashed, true) => Fault::CrashBefore,
+            _ => Fault::None,
+        });
+        let forced = json!({ "EnableForceNewDeployment": true, "ForceNewDeploymentNonce": "1" });
+        let edit = json!({ "ForceNewDeployment": forced, "NetworkConfiguration": network(&["sg-b"]) });
+        let update = stack.update_until(edit, Some(5.0)).await;
+        faults.saw("UpdateService");
+        // Stands for the rollback's own first attempt: the same revision, with none of the update's settings.
+        world.call("UpdateService", json!({ "cluster": CLUSTER, "service": SERVICE, "forceNewDeployment": true }));
+        let rollback = stack.roll_back().await.ok();
+        assert_eq!(landed(&world, &update.request, "UpdateService").len(), 0);
+        assert_eq!(landed(&world, &rollback.request, "StopServiceDeployment").len(), 0);
+    });
+}
+
+#[test]
+fn a_replacements_rollback_goes_back_to_the_old_service_although_the_new_one_has_been_deleted() {
+    on_virtual_time(async {
+        let (world, mut stack) = running(Form::Custom, rolling()).await;
+        let old = world.service()["serviceArn"].take();
+        stack.update(json!({ "ServiceName": "web2" })).await.ok();
+        world.call("DeleteService", json!({ "cluster": CLUSTER, "service": "web2", "force": true }));
+        assert_eq!(stack.roll_back().await.ok().physical_id, old.text());
+    });
+}
+
+#[test]
+fn the_answer_is_tried_for_as_long_as_the_invocation_lasts() {
+    on_virtual_time(async {
+        let (world, mut stack) = running(Form::Custom, rolling()).await;
+        let (back_at, invocations) = (world.now() + 600.0, world.state().invocations);
+        world.inject(move |world, call| match call.api {
+            "Answer" if world.now() < back_at => Fault::ServerError,
+            _ => Fault::None,
+        });
+        assert!(stack.update(json!({ "DesiredCount": 2 })).await.ok().ended >= back_at);
+        assert_eq!(world.state().invocations, invocations + 1);
+    });
+}
