@@ -1,5 +1,6 @@
 # `make build` and `make demo` need only Rust. The other targets install their own pinned tools
 # into .tools/ and node_modules/, for which they need Python 3.11 or later and Node 20 or later.
+# `make lint` also needs micromamba.
 
 PYTHON ?= python3
 STACK ?= ecs-delta
@@ -11,12 +12,13 @@ FROM ?= 0
 MUTANTS ?= 150
 MUTANTS_DIR ?= target/mutants
 
+FIRST_RELEASE := 31852b7
 CHECK := .tools/check/bin
 CARGO_MUTANTS := .tools/mutants-27.1.0/bin/cargo-mutants
-CDK_SOURCES := $(wildcard cdk/src/*.ts cdk/tsconfig*.json)
+CDK_SOURCES := $(wildcard cdk/src/*.ts cdk/src/*/*.ts cdk/tsconfig*.json cdk/package.json)
 
-.PHONY: build demo test test-rust test-cdk test-external test-live simulate replay mutants bench lint \
-	package deploy lock
+.PHONY: build demo test test-rust test-cdk test-external test-upgrade test-live simulate replay mutants bench \
+	lint package release deploy lock
 .DELETE_ON_ERROR:
 
 build:
@@ -34,9 +36,20 @@ test-rust:
 test-cdk: cdk/node_modules/.installed
 	cd cdk && npm test
 
-test-external: package .tools/check/installed .tools/sam/installed .tools/aws/installed examples/cdk/node_modules/.installed
+test-external: package $(foreach it,check sam aws cdk-floor cdk-pinned,.tools/$(it)/installed) \
+		examples/cdk/node_modules/.installed
 	cargo build --workspace --bins --locked
+	cd cdk && npm run package -- $(abspath target/test-release)
+	$(PYTHON) tools/release.py --profile unoptimized target/test-release
 	$(CHECK)/pytest $(PYTEST_FLAGS)
+
+# Upgrades an installation of the first release, built from git's history, under a running service.
+test-upgrade: package .tools/check/installed .tools/sam/installed
+	mkdir -p target/first/.tools && git archive $(FIRST_RELEASE) | tar -x -C target/first
+	ln -sfn $(abspath .tools/package) target/first/.tools/package
+	$(MAKE) -C target/first --assume-old=.tools/package/installed package
+	cargo build --workspace --bins --locked
+	ECS_DELTA_EARLIER=target/first/dist $(CHECK)/pytest -k first_releases
 
 # Creates billed resources in the current AWS account, once you confirm: see docs/live-tests.md.
 test-live: package .tools/check/installed .tools/sam/installed
@@ -77,17 +90,27 @@ bench: build package tests/peer/node_modules/.installed
 	target/release/bench
 	cargo bench --workspace --locked --bench plan
 
-lint: .tools/check/installed cdk/node_modules/.installed examples/cdk/node_modules/.installed
+lint: $(foreach it,check zizmor actionlint,.tools/$(it)/installed) examples/cdk/node_modules/.installed
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 	$(CHECK)/ruff format --check
 	$(CHECK)/ruff check
 	$(CHECK)/mypy
 	cd cdk && npm run lint
+	cdk/node_modules/.bin/prettier --config cdk/.prettierrc.json --check npm/*.mjs
+	cdk/node_modules/.bin/eslint --max-warnings 0 --config cdk/eslint.config.mjs npm
+	cdk/node_modules/.bin/tsc -p npm
+	.tools/actionlint/bin/actionlint -shellcheck .tools/actionlint/bin/shellcheck
+	.tools/zizmor/bin/zizmor -qq --offline --pedantic --strict-collection action.yml .github/workflows
 
 package: .tools/package/installed
 	tools/build-lambda
 	$(PYTHON) tools/package.py --registry-runtime $(REGISTRY_RUNTIME) target/package/bootstrap/bootstrap dist
+
+# What a release publishes: see docs/releasing.md.
+release: package cdk/node_modules/.installed
+	cd cdk && npm run package -- $(abspath dist)
+	$(PYTHON) tools/release.py dist
 
 # Installs or upgrades ecs-delta in the current AWS account and Region: see docs/install.md.
 deploy: package .tools/sam/installed
@@ -105,6 +128,12 @@ lock: .tools/lock/installed
 .tools/%/installed: tools/requirements/%.txt
 	$(PYTHON) -m venv --clear $(@D)
 	$(@D)/bin/pip install --quiet --no-deps --requirement $<
+	touch $@
+
+.tools/actionlint/installed: tools/requirements/actionlint.yml
+	@command -v micromamba >/dev/null || { echo "make lint needs micromamba, to install actionlint" >&2; exit 1; }
+	rm -rf $(@D)
+	micromamba create --quiet --yes --no-rc --prefix $(abspath $(@D)) --file $<
 	touch $@
 
 .tools/mutants-%/bin/cargo-mutants:

@@ -1,6 +1,11 @@
 AWSTemplateFormatVersion: "2010-09-09"
-Transform: AWS::Serverless-2016-10-31
 Description: Installs ecs-delta (Custom::EcsService, Delta::ECS::Service or both) in one account and Region.
+
+Metadata:
+  cfn-lint:
+    config:
+      # `sam deploy` and `ecs-delta install` upload the zips, and put their addresses in place of the paths.
+      ignore_checks: [W3002]
 
 Parameters:
   Forms:
@@ -48,6 +53,24 @@ Parameters:
     Type: String
     AllowedPattern: ^[A-Za-z0-9:-]{1,255}$
     Default: ecs-delta-service-token
+  PermissionsBoundaryArn:
+    Description: A managed policy to set as the permissions boundary of every role.
+    Type: String
+    AllowedPattern: ^(arn:[a-z-]+:iam::(\d{12}|aws):policy/\S+)?$
+    ConstraintDescription: must be a managed policy's ARN
+    Default: ""
+  RolePath:
+    Description: The IAM path of every role. Changing it replaces the roles.
+    Type: String
+    AllowedPattern: ^/([!-~]+/)?$
+    ConstraintDescription: must begin and end with /
+    Default: /
+  LogKmsKeyArn:
+    Description: A KMS key that encrypts the handler's logs. Its policy must admit CloudWatch Logs.
+    Type: String
+    AllowedPattern: ^(arn:[a-z-]+:kms:[a-z0-9-]+:\d{12}:key/[\w-]+)?$
+    ConstraintDescription: must be a key's ARN, not an alias
+    Default: ""
 
 Conditions:
   Custom: !Not [!Equals [!Ref Forms, registry]]
@@ -55,6 +78,10 @@ Conditions:
   AllClusters: !Equals [!Select [0, !Ref Clusters], "*"]
   PassRoles: !Not [!Equals [!Select [0, !Ref PassableRoleArns], ""]]
   RegisterTaskDefinitions: !Equals [!Ref AllowRegisterTaskDefinition, "true"]
+  Bounded: !Not [!Equals [!Ref PermissionsBoundaryArn, ""]]
+  # Path is create-only, so the default stays unwritten: spelling it out could replace an installed role.
+  OwnPath: !Not [!Equals [!Ref RolePath, /]]
+  EncryptLogs: !Not [!Equals [!Ref LogKmsKeyArn, ""]]
 
 Resources:
   # What the handler may do in either form.
@@ -211,6 +238,7 @@ Resources:
           - Sid: ReadStacks
             Effect: Allow
             Action:
+              - cloudformation:DescribeChangeSet
               - cloudformation:DescribeStacks
               - cloudformation:GetTemplate
             Resource: !Sub arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/*
@@ -241,15 +269,37 @@ Resources:
                 StringEquals: {ecs:CreateAction: RegisterTaskDefinition}
             - !Ref AWS::NoValue
 
+  # What AWS's own policy for writers of encrypted logs has (CloudWatchLogsAPIKeyAccess).
+  LogKeyPolicy:
+    Type: AWS::IAM::Policy
+    Condition: EncryptLogs
+    Properties:
+      PolicyName: encrypt-logs
+      Roles:
+        - !If [Custom, !Ref FunctionRole, !Ref AWS::NoValue]
+        - !If [Registry, !Ref TypeLogRole, !Ref AWS::NoValue]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: ThroughLogs
+            Effect: Allow
+            Action:
+              - kms:Decrypt
+              - kms:DescribeKey
+              - kms:GenerateDataKey
+            Resource: !Ref LogKmsKeyArn
+            Condition:
+              StringLike: {kms:ViaService: !Sub "logs.${AWS::Region}.*"}
+
   # The custom resource. Its ServiceToken is the function's unqualified ARN, which outlives upgrades.
   Function:
-    Type: AWS::Serverless::Function
+    Type: AWS::Lambda::Function
     Condition: Custom
     DependsOn: HandlerPolicy
     Properties:
       FunctionName: !Ref FunctionName
       Description: Serves Custom::EcsService
-      CodeUri: dist/handler.zip
+      Code: dist/handler.zip
       Handler: bootstrap
       Runtime: provided.al2023
       Architectures: [x86_64]
@@ -258,10 +308,16 @@ Resources:
       Role: !GetAtt FunctionRole.Arn
       LoggingConfig:
         LogGroup: !Ref FunctionLogs
-      # No failure destination: events hold CloudFormation's presigned response URL.
-      EventInvokeConfig:
-        MaximumRetryAttempts: 2
-        MaximumEventAgeInSeconds: 3600
+
+  # No failure destination: events hold CloudFormation's presigned response URL.
+  FunctionEventInvokeConfig:
+    Type: AWS::Lambda::EventInvokeConfig
+    Condition: Custom
+    Properties:
+      FunctionName: !Ref Function
+      Qualifier: $LATEST
+      MaximumRetryAttempts: 2
+      MaximumEventAgeInSeconds: 3600
 
   FunctionLogs:
     Type: AWS::Logs::LogGroup
@@ -269,11 +325,14 @@ Resources:
     Properties:
       LogGroupName: !Sub /aws/lambda/${FunctionName}
       RetentionInDays: !Ref LogRetentionDays
+      KmsKeyId: !If [EncryptLogs, !Ref LogKmsKeyArn, !Ref AWS::NoValue]
 
   FunctionRole:
     Type: AWS::IAM::Role
     Condition: Custom
     Properties:
+      Path: !If [OwnPath, !Ref RolePath, !Ref AWS::NoValue]
+      PermissionsBoundary: !If [Bounded, !Ref PermissionsBoundaryArn, !Ref AWS::NoValue]
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement:
@@ -305,11 +364,6 @@ Resources:
     # An operation that began before an upgrade may still be calling the old version.
     UpdateReplacePolicy: Retain
     DeletionPolicy: Delete
-    Metadata:
-      cfn-lint:
-        config:
-          # `sam deploy` uploads the package and puts its S3 URL here.
-          ignore_checks: [W3002]
     Properties:
       TypeName: Delta::ECS::Service
       SchemaHandlerPackage: dist/delta-ecs-service.zip
@@ -330,12 +384,15 @@ Resources:
     Properties:
       LogGroupName: !Sub ${AWS::StackName}-registry
       RetentionInDays: !Ref LogRetentionDays
+      KmsKeyId: !If [EncryptLogs, !Ref LogKmsKeyArn, !Ref AWS::NoValue]
 
   TypeRole:
     Type: AWS::IAM::Role
     Condition: Registry
     Properties:
       MaxSessionDuration: 43200
+      Path: !If [OwnPath, !Ref RolePath, !Ref AWS::NoValue]
+      PermissionsBoundary: !If [Bounded, !Ref PermissionsBoundaryArn, !Ref AWS::NoValue]
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement:
@@ -363,6 +420,8 @@ Resources:
     Condition: Registry
     Properties:
       MaxSessionDuration: 43200
+      Path: !If [OwnPath, !Ref RolePath, !Ref AWS::NoValue]
+      PermissionsBoundary: !If [Bounded, !Ref PermissionsBoundaryArn, !Ref AWS::NoValue]
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement:
@@ -394,3 +453,6 @@ Outputs:
     Description: The default version of Delta::ECS::Service.
     Condition: Registry
     Value: !Ref TypeVersion
+  Version:
+    Description: The release that is installed.
+    Value: 0.1.0

@@ -56,7 +56,9 @@ def main() -> None:
         arguments.output.mkdir(parents=True, exist_ok=True)
         for name, content in (("handler.zip", handler_zip), ("delta-ecs-service.zip", registry_zip)):
             path = arguments.output / name
-            path.write_bytes(content)
+            # The command line embeds both, and cargo goes by their times.
+            if not path.exists() or path.read_bytes() != content:
+                path.write_bytes(content)
             print(f"{path}: {len(content):,} bytes")
     except OSError as error:
         parser.exit(1, f"{parser.prog}: {error}\n")

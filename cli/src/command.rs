@@ -1,10 +1,26 @@
 //! The command line's shape, its help, and its exit codes.
 
 use crate::terminal::{self, BAD, paint, printable};
-use crate::{migrate, plan, status};
+use crate::{install, migrate, plan, status};
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
 use std::process::ExitCode;
+
+const INSTALL_HELP: &str = "\
+Examples:
+  Install, for services whose roles begin with shop-:
+    ecs-delta install --parameter 'PassableRoleArns=arn:aws:iam::123456789012:role/shop-*'
+
+  Upgrade, keeping every parameter:
+    ecs-delta install
+
+  Write the template and the zips, for a StackSet or a pipeline:
+    ecs-delta install --export out
+
+Parameters: Forms, PassableRoleArns, Clusters, CodeDeployApplications, AllowRegisterTaskDefinition,
+LogRetentionDays, FunctionName, ServiceTokenExportName, PermissionsBoundaryArn, RolePath, LogKmsKeyArn.
+
+Exit status: 0, or 1 on an error, a refusal or a no.";
 
 const PLAN_HELP: &str = "\
 Examples:
@@ -57,6 +73,7 @@ Examples:
 
 const HELP: &str = "\
 Examples:
+  ecs-delta install
   ecs-delta plan --before old.yaml --after app.yaml
   ecs-delta migrate app.yaml --out steps
   ecs-delta status --cluster shop --service web --watch";
@@ -64,6 +81,9 @@ Examples:
 #[derive(Parser)]
 #[command(name = "ecs-delta", version, about, after_help = HELP)]
 enum Command {
+    /// Install or upgrade the handler in an account and Region
+    #[command(after_help = INSTALL_HELP)]
+    Install(install::Options),
     /// Show the exact calls that a template edit leads to
     #[command(after_help = PLAN_HELP)]
     Plan(plan::Options),
@@ -96,6 +116,7 @@ pub fn main() -> ExitCode {
 fn run(command: &Command) -> Result<ExitCode> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         match command {
+            Command::Install(options) => install::run(options).await,
             Command::Plan(options) => plan::run(options).await,
             Command::Migrate(options) => migrate::run(options).await,
             Command::Migration(options) => migrate::run::run(options).await,

@@ -1,10 +1,11 @@
-//! The `ecs-delta` command: plan an update, migrate a template, watch a rollout.
+//! The `ecs-delta` command: install the handler, plan an update, migrate a template, watch a rollout.
 //!
 //! [`template`] reads files, [`evaluate`] works out their expressions, and each command has a module.
 
 mod account;
 mod command;
 pub mod evaluate;
+mod install;
 mod migrate;
 mod parallel;
 pub mod plan;

@@ -9,11 +9,12 @@ from fnmatch import fnmatchcase
 
 import pytest
 from cfnlint.data import AdditionalSpecs
+from cfnlint.decode import decode_str
 from cfnlint.helpers import load_resource
 
 from support import ministack
 from support.offline import ACCOUNT, REGION
-from support.paths import REGISTRY_ZIP, ROOT, SCHEMA
+from support.paths import REGISTRY_ZIP, ROOT, SCHEMA, TEMPLATE
 
 AUTHORIZATION = load_resource(AdditionalSpecs, "Policies.json")
 HANDLERS = json.loads(SCHEMA.read_text())["handlers"]
@@ -30,7 +31,7 @@ UNSCOPED_LOOK_UPS = {
     "secretsmanager:DescribeSecret",
     "ssm:DescribeParameters",
 }
-LOOK_UPS = UNSCOPED_LOOK_UPS | {"cloudformation:DescribeStacks", "cloudformation:GetTemplate"}
+LOOK_UPS = UNSCOPED_LOOK_UPS | {f"cloudformation:{it}" for it in ("DescribeChangeSet", "DescribeStacks", "GetTemplate")}
 READ_CONTENTS = [
     "ecr:GetDownloadUrlForLayer",
     "kms:Decrypt",
@@ -116,8 +117,7 @@ def test_the_function_can_wait_and_hand_over(aws, default):
 
 
 def test_the_registry_package_is_uploaded_as_built(aws, default):
-    template = aws.cloudformation.get_template(StackName=default, TemplateStage="Processed")["TemplateBody"]
-    url = template["Resources"]["TypeVersion"]["Properties"]["SchemaHandlerPackage"]
+    url = aws.template(default)["Resources"]["TypeVersion"]["Properties"]["SchemaHandlerPackage"]
     bucket, key = url.removeprefix("s3://").split("/", 1)
     assert aws.client("s3").get_object(Bucket=bucket, Key=key)["Body"].read() == REGISTRY_ZIP.read_bytes()
 
@@ -218,16 +218,38 @@ def test_parameters_narrow_the_role(aws, default, narrowed, action, inside, outs
 def test_one_form_can_be_installed_and_an_upgrade_keeps_the_token(aws):
     aws.install("Forms=registry FunctionName=forms ServiceTokenExportName=forms", stack="forms")
     assert not any(name.startswith("Function") for name in aws.resources("forms"))
-    assert aws.outputs("forms").keys() == {"TypeVersionArn"}
+    assert aws.outputs("forms").keys() == {"TypeVersionArn", "Version"}
 
     # Parameters that are left out keep their values.
     aws.install("Forms=custom", stack="forms")
     assert not any(name.startswith("Type") for name in aws.resources("forms"))
-    token = {"ServiceToken": f"arn:aws:lambda:{REGION}:{ACCOUNT}:function:forms"}
-    assert aws.outputs("forms") == token
+    token = f"arn:aws:lambda:{REGION}:{ACCOUNT}:function:forms"
+    assert aws.outputs("forms").keys() == {"ServiceToken", "Version"}
+    assert aws.outputs("forms")["ServiceToken"] == token
 
     aws.install("Clusters=prod LogRetentionDays=30", stack="forms")
-    assert aws.outputs("forms") == token
+    assert aws.outputs("forms")["ServiceToken"] == token
+
+
+def test_a_company_can_set_the_roles_path_and_the_logs_key(aws, default):
+    key = f"arn:aws:kms:{REGION}:{ACCOUNT}:key/1234-abcd"
+    aws.install(f"FunctionName=firm ServiceTokenExportName=firm RolePath=/tools/ LogKmsKeyArn={key}", stack="firm")
+    for role in ("FunctionRole", "TypeRole", "TypeLogRole"):
+        assert aws.client("iam").get_role(RoleName=aws.resources("firm")[role])["Role"]["Path"] == "/tools/"
+        added = [it for it in statements(aws, "firm", role) if any(a.startswith("kms:") for a in listed(it["Action"]))]
+        through_logs = (key, {"StringLike": {"kms:ViaService": f"logs.{REGION}.*"}})
+        assert [(it["Resource"], it["Condition"]) for it in added] == ([] if role == "TypeRole" else [through_logs])
+    keys = {it["logGroupName"]: it.get("kmsKeyId") for it in aws.client("logs").describe_log_groups()["logGroups"]}
+    assert (keys["/aws/lambda/firm"], keys["firm-registry"], keys["/aws/lambda/ecs-delta"]) == (key, key, None)
+
+
+def test_every_role_takes_the_permissions_boundary():
+    """ministack does not store a role's boundary, so this reads the template."""
+    template = decode_str(TEMPLATE.read_text())[0]
+    roles = [it["Properties"] for it in template["Resources"].values() if it["Type"] == "AWS::IAM::Role"]
+    given = {"Ref": "PermissionsBoundaryArn"}
+    assert [it["PermissionsBoundary"] for it in roles] == [{"Fn::If": ["Bounded", given, {"Ref": "AWS::NoValue"}]}] * 3
+    assert template["Conditions"]["Bounded"] == {"Fn::Not": [{"Fn::Equals": [given, ""]}]}
 
 
 def test_a_bare_wildcard_is_not_a_passable_role(aws):

@@ -1,10 +1,9 @@
-//! A change set, as far as a migration judges it.
+//! A change set, as far as a migration or an upgrade judges it.
 
-use super::Connection;
+use super::{Connection, failure};
 use crate::template::deployed;
-use anyhow::{Context, Error, Result, anyhow};
+use anyhow::{Context, Result};
 use aws_sdk_cloudformation::Client;
-use aws_sdk_cloudformation::error::ProvideErrorMetadata;
 use aws_sdk_cloudformation::types::{ResourceChange, ResourceChangeDetail, TemplateStage};
 use ecs_delta_handler::clock::sleep;
 use serde_json::Value;
@@ -45,7 +44,7 @@ pub struct Detail {
     pub cause: String,
 }
 
-fn word(value: Option<impl Display>) -> String {
+pub fn word(value: Option<impl Display>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
 }
 
@@ -65,13 +64,6 @@ fn change(it: &ResourceChange) -> Change {
         policy: word(it.policy_action()),
         nested: it.change_set_id().map(String::from),
         details: it.details().iter().map(detail).collect(),
-    }
-}
-
-fn failure(error: impl ProvideErrorMetadata + std::error::Error + Send + Sync + 'static) -> Error {
-    match error.code().zip(error.message()) {
-        Some((code, message)) => anyhow!("{code}: {message}"),
-        None => error.into(),
     }
 }
 

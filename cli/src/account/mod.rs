@@ -3,15 +3,16 @@
 pub mod change_set;
 mod stack;
 
-use anyhow::{Result, ensure};
+use anyhow::{Error, Result, anyhow, ensure};
 use aws_config::retry::RetryConfig;
 use aws_config::{Region, SdkConfig};
+use aws_sdk_cloudformation::error::ProvideErrorMetadata;
 use ecs_delta_handler::aws::{self, Aws, AwsError};
 use ecs_delta_handler::clock::{Clock, sleep};
 use ecs_delta_handler::live::Live;
 use ecs_delta_handler::log::Log;
 use ecs_delta_handler::observe;
-pub use stack::Stack;
+pub use stack::{Stack, all_pages, pairs};
 use std::sync::Arc;
 
 #[derive(clap::Args, Clone, Debug, Default)]
@@ -27,8 +28,8 @@ pub struct Account {
 
 pub struct Connection {
     pub aws: Aws,
-    /// For the reads that only the command line makes, whose code stays out of the handler.
-    config: SdkConfig,
+    /// For the calls that only the command line makes, whose code stays out of the handler.
+    pub config: SdkConfig,
 }
 
 impl Account {
@@ -64,4 +65,12 @@ pub async fn service(aws: &Aws, cluster: &str, name: &str) -> Result<Option<Live
         }
     }
     observe::service(aws, cluster, name).await
+}
+
+/// An SDK error, in AWS's own words where it answered.
+pub fn failure(error: impl ProvideErrorMetadata + std::error::Error + Send + Sync + 'static) -> Error {
+    match error.code().zip(error.message()) {
+        Some((code, message)) => anyhow!("{code}: {message}"),
+        None => error.into(),
+    }
 }

@@ -96,11 +96,11 @@ impl Stack {
     }
 }
 
-fn pairs<'a>(items: impl IntoIterator<Item = &'a Value>, key: &str, value: &str) -> BTreeMap<String, String> {
+pub fn pairs<'a>(items: impl IntoIterator<Item = &'a Value>, key: &str, value: &str) -> BTreeMap<String, String> {
     items.into_iter().filter_map(|item| Some((item[key].as_str()?.into(), item[value].as_str()?.into()))).collect()
 }
 
-async fn all_pages(aws: &Aws, api: Api, mut input: Value, field: &str) -> Result<Vec<Value>> {
+pub async fn all_pages(aws: &Aws, api: Api, mut input: Value, field: &str) -> Result<Vec<Value>> {
     let mut items = Vec::new();
     loop {
         let page = aws.read_patiently(api, input.clone()).await?;

@@ -70,15 +70,10 @@ fn read_pair(before: &Path, after: &Path) -> Result<[Template; 2]> {
     Ok([old.follow(&before)?, new.follow(&after)?])
 }
 
-/// The AWS CLI takes a file with `file://` before its path.
-fn read_parameters(path: &Path) -> Result<Source> {
-    Source::read(path.to_str().and_then(|it| it.strip_prefix("file://")).map_or(path, Path::new))
-}
-
 fn new_file(options: &Options) -> Result<Option<Source>> {
     match (&options.parameters, &options.config_env) {
         (None, Some(_)) => Source::read(&parameters::find_samconfig(&options.after)?).map(Some),
-        (file, _) => file.as_deref().map(read_parameters).transpose(),
+        (file, _) => file.as_deref().map(parameters::source).transpose(),
     }
 }
 
@@ -93,7 +88,7 @@ impl Comparison<'_> {
             }
             file => file.clone(),
         };
-        let old_file = old_file.as_deref().map(read_parameters).transpose()?;
+        let old_file = old_file.as_deref().map(parameters::source).transpose()?;
         let is_whole = old_file.as_ref().is_some_and(parameters::is_samconfig);
         let new = self.given(after, new_file.as_ref(), environment, &options.parameter)?;
         let mut old = if is_whole { self.given(after, None, None, &options.parameter)? } else { new.clone() };

@@ -3,6 +3,7 @@
 mod containers;
 mod expressions;
 mod files;
+mod install;
 mod migrate;
 mod nested;
 mod parameters;

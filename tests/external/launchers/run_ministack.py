@@ -25,6 +25,7 @@ PLACEHOLDERS = (
     "AWS::CloudFormation::ResourceVersion",
     "AWS::EC2::SecurityGroupEgress",
     "AWS::EC2::SecurityGroupIngress",
+    "Delta::ECS::Service",
 )
 
 

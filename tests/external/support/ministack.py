@@ -7,6 +7,7 @@ from functools import cache
 
 import boto3
 from botocore.config import Config
+from cfnlint.decode import decode_str
 
 from support.offline import CREDENTIALS, REGION
 from support.paths import HANDLER_ZIP, RUN_MINISTACK, SAM, TESTS, built
@@ -38,6 +39,11 @@ class Ministack:
 
     def describe(self, stack):
         return self.cloudformation.describe_stacks(StackName=stack)["Stacks"][0]
+
+    def template(self, stack):
+        body = self.cloudformation.get_template(StackName=stack, TemplateStage="Processed")["TemplateBody"]
+        # boto3 parses JSON, and leaves YAML as text.
+        return decode_str(body)[0] if isinstance(body, str) else body
 
     def outputs(self, stack):
         return {it["OutputKey"]: it["OutputValue"] for it in self.describe(stack).get("Outputs", [])}

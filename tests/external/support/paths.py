@@ -1,5 +1,6 @@
 """Where things are in the checkout."""
 
+import os
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[3]
@@ -11,6 +12,8 @@ EXAMPLE_TEMPLATES = sorted([*EXAMPLES.glob("*.yaml"), *EXAMPLES.glob("*/template
 
 HANDLER_ZIP = ROOT / "dist/handler.zip"
 REGISTRY_ZIP = ROOT / "dist/delta-ecs-service.zip"
+# `ECS_DELTA_RELEASE=dist` tests what `make release` built.
+RELEASE = ROOT / os.environ.get("ECS_DELTA_RELEASE", "target/test-release")
 SIMULATOR = ROOT / "target/debug/ecs-sim"
 ECS_DELTA = ROOT / "target/debug/ecs-delta"
 

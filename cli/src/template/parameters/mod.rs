@@ -4,8 +4,8 @@ mod assignments;
 mod file;
 mod samconfig;
 
-use super::scalar_text;
 use super::syntax::plain_value;
+use super::{Source, scalar_text};
 use anyhow::{Result, ensure};
 pub use assignments::{assignment, in_argument};
 use ecs_delta_handler::json::JsonExt;
@@ -13,6 +13,7 @@ pub use file::{Reader, parse_file};
 pub use samconfig::{find_samconfig, is_samconfig};
 use serde_json::Value;
 use std::collections::BTreeMap;
+use std::path::Path;
 
 pub type Parameters = BTreeMap<String, String>;
 
@@ -22,6 +23,11 @@ pub struct Declared<'a> {
     pub has: &'a dyn Fn(&str) -> bool,
     /// It is NoEcho.
     pub hides: &'a dyn Fn(&str) -> bool,
+}
+
+/// The AWS CLI takes a file with `file://` before its path.
+pub fn source(path: &Path) -> Result<Source> {
+    Source::read(path.to_str().and_then(|it| it.strip_prefix("file://")).map_or(path, Path::new))
 }
 
 /// Rejects what CloudFormation would: such a slip would otherwise flip a condition in silence.
