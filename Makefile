@@ -37,11 +37,17 @@ test-cdk: cdk/node_modules/.installed
 	cd cdk && npm test
 
 test-external: package $(foreach it,check sam aws cdk-floor cdk-pinned,.tools/$(it)/installed) \
-		examples/cdk/node_modules/.installed
+		examples/cdk/node_modules/.installed target/test-release/.cdk
 	cargo build --workspace --bins --locked
-	cd cdk && npm run package -- $(abspath target/test-release)
 	$(PYTHON) tools/release.py --profile unoptimized target/test-release
 	$(CHECK)/pytest $(PYTEST_FLAGS)
+
+target/test-release/.cdk: dist/handler.zip cdk/node_modules/.installed $(CDK_SOURCES) $(wildcard cdk/scripts/*)
+	cd cdk && npm run package -- $(abspath $(@D))
+	touch $@
+
+# Its time moves only with its content.
+dist/handler.zip: package ;
 
 # Upgrades an installation of the first release, built from git's history, under a running service.
 test-upgrade: package .tools/check/installed .tools/sam/installed

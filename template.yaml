@@ -350,6 +350,11 @@ Resources:
                   - logs:CreateLogStream
                   - logs:PutLogEvents
                 Resource: !GetAtt FunctionLogs.Arn
+              # HandlerPolicy has this too, but an upgrade from the first release updates it after this role.
+              - Sid: ReadStacks
+                Effect: Allow
+                Action: cloudformation:DescribeStacks
+                Resource: !Sub arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/*
               # A wait that outlasts one invocation is handed to the next.
               - Sid: InvokeItself
                 Effect: Allow

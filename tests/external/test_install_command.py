@@ -20,7 +20,7 @@ EARLIER_INSTALLER = ROOT / "tests/fixtures/v1/installer.yaml"
 EARLIER_ZIPS = ROOT / os.environ.get("ECS_DELTA_EARLIER", "dist")
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def aws(env, sim, tmp_path_factory):
     endpoints = {f"AWS_ENDPOINT_URL_{name}": sim.url for name in ("ECS", "CODEDEPLOY", "ELASTIC_LOAD_BALANCING_V2")}
     with ministack.started(env | endpoints, tmp_path_factory.mktemp("ministack")) as running:
@@ -105,25 +105,24 @@ class Service:
         return json.dumps({"Resources": resources})
 
 
-def test_nothing_is_made_or_left_without_a_yes(env, tmp_path):
-    with ministack.started(env, tmp_path) as aws:
-        status, output = answering(aws, "")
-        assert (status, aws.client("s3").list_buckets()["Buckets"]) == (1, [])
-        assert "--yes skips the question" in output
+def test_nothing_is_made_or_left_without_a_yes(aws):
+    status, output = answering(aws, "")
+    assert (status, aws.client("s3").list_buckets()["Buckets"]) == (1, [])
+    assert "--yes skips the question" in output
 
-        status, output = answering(aws, "y\nno\n")
-        assert (status, exists(aws, "ecs-delta")) == (1, False)
-        assert "add         Function " in output
+    status, output = answering(aws, "y\nno\n")
+    assert (status, exists(aws, "ecs-delta")) == (1, False)
+    assert "add         Function " in output
 
-        status, output = answering(aws, "Yes\r\n")
-        assert (status, aws.describe("ecs-delta")["StackStatus"]) == (0, "CREATE_COMPLETE")
-        assert "CREATE_COMPLETE      Function" in output
-        assert "PassableRoleArns is empty" in output
+    status, output = answering(aws, "Yes\r\n")
+    assert (status, aws.describe("ecs-delta")["StackStatus"]) == (0, "CREATE_COMPLETE")
+    assert "CREATE_COMPLETE      Function" in output
+    assert "PassableRoleArns is empty" in output
 
-        status, output = answering(aws, "n\n", "--parameter", "LogRetentionDays=7")
-        assert (status, parameters(aws, "ecs-delta")["LogRetentionDays"]) == (1, "90")
-        assert "90 -> 7" in output
-        assert change_sets(aws, "ecs-delta") == []
+    status, output = answering(aws, "n\n", "--parameter", "LogRetentionDays=7")
+    assert (status, parameters(aws, "ecs-delta")["LogRetentionDays"]) == (1, "90")
+    assert "90 -> 7" in output
+    assert change_sets(aws, "ecs-delta") == []
 
 
 def test_an_upgrade_keeps_the_parameters_that_are_not_given(aws, tmp_path):
@@ -180,7 +179,7 @@ def test_the_first_releases_installation_upgrades_in_place_under_a_running_servi
 
 def test_the_function_is_not_taken_from_a_service_that_needs_it(aws, sim):
     install(aws, "needed", *own_names("needed"))
-    install(aws, "unneeded", *own_names("unneeded"))
+    install(aws, "unneeded", *own_names("unneeded"), "Forms=custom")
     # With the token written out, CloudFormation itself would not protect the function.
     service = Service(aws, sim, "needy", aws.outputs("needed")["ServiceToken"])
     for change in ("FunctionName=renamed", "Forms=registry"):
@@ -205,6 +204,18 @@ def test_the_type_is_not_taken_from_a_service_that_needs_it(aws):
     aws.cloudformation.delete_stack(StackName=stack)
     aws.settle(stack, "DELETE_COMPLETE")
     install(aws, "typed", "Forms=custom")
+
+
+def test_a_second_installation_may_not_take_the_type_over(aws):
+    install(aws, "ecs-delta")
+    assert "the stack ecs-delta has registered" in install(aws, "team", *own_names("team"), succeeds=False)
+    install(aws, "team", *own_names("team"), "Forms=custom")
+    assert "the stack ecs-delta has registered" in install(aws, "team", "Forms=both", succeeds=False)
+
+
+def test_a_type_that_cannot_be_deregistered_is_no_success(aws):
+    install(aws, "stuck-type")
+    assert "is still there: TypeVersion: " in install(aws, "stuck-type", "Forms=custom", succeeds=False)
 
 
 def test_an_export_deploys_with_no_transform_and_a_later_release_is_not_downgraded(aws, env, tmp_path):

@@ -85,7 +85,7 @@ def test_a_package_installs_a_handler_that_creates_updates_and_deletes(aws, sim,
     started = time.monotonic()
     user, ecs_delta = install_package(aws.env, tmp_path)
     own_names = (f"--parameter=FunctionName={name}", f"--parameter=ServiceTokenExportName={name}")
-    user.run(*ecs_delta, "install", "--yes", "--stack", name, *own_names)
+    user.run(*ecs_delta, "install", "--yes", "--stack", name, "--parameter=Forms=custom", *own_names)
 
     token = aws.outputs(name)["ServiceToken"]
     request = {"StackName": shop, "Parameters": [{"ParameterKey": "Token", "ParameterValue": token}]}

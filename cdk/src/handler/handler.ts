@@ -61,6 +61,8 @@ export class EcsDeltaHandler extends Construct {
       timeout: Duration.minutes(15),
       retryAttempts: 2,
       maxEventAge: Duration.hours(1),
+      // The stack writes the role's policies just before it calls the function, and IAM takes a while to spread them.
+      environment: { ECS_DELTA_IAM_DELAY: '60' },
       role: this.role,
       logGroup: this.logGroup,
     });

@@ -1,5 +1,5 @@
 // What the bundled handler may do. template.yaml grants the same actions to the installed one.
-import { Aws, type Stack } from 'aws-cdk-lib';
+import type { Stack } from 'aws-cdk-lib';
 
 export interface Statement {
   readonly Effect: 'Allow';
@@ -23,9 +23,11 @@ export function toRun(stack: Stack, functionArn: string, logGroupArn: string): S
   return [
     allow(['logs:CreateLogStream', 'logs:PutLogEvents'], [logGroupArn]),
     allow(['lambda:InvokeFunction'], [functionArn]),
-    allow(['cloudformation:DescribeChangeSet', 'cloudformation:DescribeStacks'], [Aws.STACK_ID]),
     // The service that is to be adopted may be any stack's.
-    allow(['cloudformation:GetTemplate'], [arn(stack, 'cloudformation', 'stack/*')]),
+    allow(
+      ['cloudformation:DescribeChangeSet', 'cloudformation:DescribeStacks', 'cloudformation:GetTemplate'],
+      [arn(stack, 'cloudformation', 'stack/*')],
+    ),
     allow(
       [
         'cloudformation:DescribeStackResources',

@@ -12,7 +12,7 @@ use ecs_delta_handler::clock::sleep;
 
 pub struct Change {
     pub id: String,
-    /// Also the token of its calls, which CloudFormation copies into the events that they cause.
+    /// Also the token of its execution, which CloudFormation copies into the events that it causes.
     name: String,
     stack_id: String,
     is_first: bool,
@@ -33,7 +33,7 @@ impl Change {
             .create_change_set()
             .stack_name(&options.stack)
             .change_set_name(&name)
-            .client_token(&name)
+            .client_token(format!("create-{name}"))
             .change_set_type(if is_first { ChangeSetType::Create } else { ChangeSetType::Update })
             // A stack that has rolled back from its creation would bar the next attempt.
             .set_on_stack_failure(is_first.then_some(OnStackFailure::Delete))
@@ -85,6 +85,16 @@ impl Change {
             if let Some(end) = of_stack.map(status).filter(|it| !it.ends_with("_IN_PROGRESS")) {
                 let succeeded = end == "CREATE_COMPLETE" || end == "UPDATE_COMPLETE";
                 ensure!(succeeded, "the stack ended as {end}{}", first_cause(&events));
+                // CloudFormation gives up on such a resource, and calls the update complete.
+                let is_left = |it: &&StackEvent| {
+                    let last = events.iter().rfind(|last| last.logical_resource_id() == it.logical_resource_id());
+                    last.is_some_and(|last| status(last) == "DELETE_FAILED")
+                };
+                let left = first_cause(events.iter().filter(is_left));
+                ensure!(
+                    left.is_empty(),
+                    "the stack is updated, but something that it has dropped is still there{left}"
+                );
                 return Ok(());
             }
             sleep(1.0).await;
@@ -114,8 +124,8 @@ fn status(event: &StackEvent) -> String {
     word(event.resource_status())
 }
 
-fn first_cause(events: &[StackEvent]) -> String {
-    let failed = events.iter().find(|it| status(it).ends_with("_FAILED"));
+fn first_cause<'a>(events: impl IntoIterator<Item = &'a StackEvent>) -> String {
+    let failed = events.into_iter().find(|it| status(it).ends_with("_FAILED"));
     failed.map_or_else(String::new, |it| {
         format!(": {}: {}", word(it.logical_resource_id()), word(it.resource_status_reason()))
     })

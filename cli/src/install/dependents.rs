@@ -41,7 +41,7 @@ pub async fn check(connection: &Connection, arguments: &Arguments<'_>, set: &Cha
     ensure!(
         found.is_empty(),
         "this would {lost}, without which these services can be neither updated nor deleted: {}. Keep Forms and \
-         FunctionName as they are, or move the services first; another --stack installs a second function",
+         FunctionName as they are, or move the services first; another --stack with Forms=custom installs a second function",
         found.join(", ")
     );
     Ok(())

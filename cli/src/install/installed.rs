@@ -1,11 +1,13 @@
-//! The stack that is about to be upgraded.
+//! What is installed already.
 
 use crate::account::change_set::word;
 use crate::account::{Connection, failure};
+use crate::template::REGISTRY_TYPE;
 use crate::template::parameters::Parameters;
 use anyhow::{Context, Result, bail, ensure};
 use aws_sdk_cloudformation::Client;
 use aws_sdk_cloudformation::error::ProvideErrorMetadata;
+use aws_sdk_cloudformation::types::Stack;
 use semver::Version;
 
 /// Parameters that every release's installer has.
@@ -31,10 +33,9 @@ impl Installed {
         if status == "REVIEW_IN_PROGRESS" || status == "DELETE_COMPLETE" {
             return Ok(None);
         }
-        let pairs = stack.parameters().iter().map(|it| (word(it.parameter_key()), word(it.parameter_value())));
-        let parameters: Parameters = pairs.collect();
+        let parameters = parameters_of(stack);
         ensure!(
-            SIGNATURE.iter().all(|it| parameters.contains_key(*it)),
+            is_installation(&parameters),
             "the stack {name} is no installation of ecs-delta, and installing over it would delete its resources; \
              give --stack a name of its own"
         );
@@ -62,6 +63,30 @@ impl Installed {
         );
         Ok(())
     }
+}
+
+/// The registry has one default version a Region, so a second stack would put every service under its own role.
+pub async fn check_type_is_free(connection: &Connection) -> Result<()> {
+    let mut stacks = Client::new(&connection.config).describe_stacks().into_paginator().items().send();
+    // Whoever may not list stacks can still install.
+    while let Some(Ok(stack)) = stacks.next().await {
+        let has_type = stack.outputs().iter().any(|it| it.output_key() == Some("TypeVersionArn"));
+        ensure!(
+            !(has_type && is_installation(&parameters_of(&stack))),
+            "the stack {} has registered {REGISTRY_TYPE} here already, and a second would take its services over. \
+             Upgrade that one with --stack, or add only a function with --parameter Forms=custom",
+            word(stack.stack_name())
+        );
+    }
+    Ok(())
+}
+
+fn parameters_of(stack: &Stack) -> Parameters {
+    stack.parameters().iter().map(|it| (word(it.parameter_key()), word(it.parameter_value()))).collect()
+}
+
+fn is_installation(parameters: &Parameters) -> bool {
+    SIGNATURE.iter().all(|it| parameters.contains_key(*it))
 }
 
 #[cfg(test)]

@@ -68,6 +68,9 @@ pub async fn run(options: &Options) -> Result<ExitCode> {
         installed.check_is_no_later_than(VERSION)?;
     }
     let arguments = Arguments::new(given, installed.as_ref())?;
+    if arguments.get("Forms") != "custom" && arguments.before("Forms").is_none_or(|forms| forms == "custom") {
+        installed::check_type_is_free(&connection).await?;
+    }
     print(&report::heading(&options.stack, &bucket.account, &bucket.region, installed.as_ref()))?;
 
     if bucket.is_missing().await? {
@@ -101,7 +104,7 @@ async fn review(
 ) -> Result<Verdict> {
     let set = connection.finished_change_set(&change.id).await?;
     if set.status != "CREATE_COMPLETE" {
-        ensure!(is_empty(&set), "CloudFormation refuses the change set: {}", set.reason);
+        ensure!(is_empty(&set), "{}", report::refusal(&set.reason, &options.stack, arguments));
         return Ok(Verdict::NothingToDo);
     }
     print(&report::changes(&set, arguments))?;

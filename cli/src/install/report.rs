@@ -40,6 +40,19 @@ fn resource(change: &Change) -> String {
     format!("  {} {:<26} {}\n", paint(style, format!("{action:<11}")), printable(&change.id), paint(DIM, &change.kind))
 }
 
+/// CloudFormation's check for taken names does not say which.
+pub fn refusal(reason: &str, stack: &str, arguments: &Arguments) -> String {
+    let mut text = format!("CloudFormation refuses the change set: {reason}");
+    if reason.contains("ResourceExistenceCheck") {
+        let function = arguments.get("FunctionName");
+        text += &format!(
+            " One of these exists already: the function {function}, or the log group /aws/lambda/{function} or \
+             {stack}-registry. Delete it if it is left over, or choose another FunctionName or --stack"
+        );
+    }
+    text
+}
+
 pub fn event(event: &StackEvent) -> String {
     let status = word(event.resource_status());
     let style = match &status {
@@ -76,4 +89,16 @@ pub fn exported(folder: &Path, files: &[&str]) -> String {
          {EXPORTED_TEMPLATE} with\nBucketPrefix=PREFIX and CAPABILITY_IAM.\n",
         files.iter().map(path).collect::<String>()
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_taken_name_is_explained_with_the_names_that_are_fixed() {
+        let arguments = Arguments::new([("FunctionName".into(), "ours".into())].into(), None).unwrap();
+        let explains = |reason| refusal(reason, "team", &arguments).contains("/aws/lambda/ours or team-registry");
+        assert!(explains("[AWS::EarlyValidation::ResourceExistenceCheck]") && !explains("Access denied"));
+    }
 }

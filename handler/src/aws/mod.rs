@@ -18,6 +18,7 @@ pub use ecs_delta_core::aws::{Api, AwsError, Call, ErrorKind, Service};
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 use std::sync::Arc;
+use tokio::time::Instant;
 
 const GLANCE: Seconds = 2.0;
 
@@ -40,17 +41,24 @@ pub trait Transport: Send + Sync {
 pub struct Aws {
     clients: Clients,
     transport: Option<Arc<dyn Transport>>,
+    /// Until then, a denial may only mean that IAM has yet to spread a new policy.
+    policies_settle_at: Instant,
     pub log: Arc<Log>,
 }
 
 impl Aws {
     /// `config` comes from [`config_loader`], and has the connector in it already.
     pub fn new(config: SdkConfig, _: SharedHttpConnector, log: Arc<Log>) -> Self {
-        Self { clients: Clients::new(config), transport: None, log }
+        Self { clients: Clients::new(config), transport: None, policies_settle_at: Instant::now(), log }
     }
 
     pub fn through(self, transport: Option<Arc<dyn Transport>>) -> Self {
         Self { transport, ..self }
+    }
+
+    /// For this long, a denied call counts as throttled: it has had no effect, and is worth another try.
+    pub fn doubting_denials_for(self, span: Seconds) -> Self {
+        Self { policies_settle_at: Instant::now() + duration(span), ..self }
     }
 
     pub fn region(&self) -> &str {
@@ -81,7 +89,7 @@ impl Aws {
 
     async fn read_for(&self, span: Seconds, api: Api, input: Value) -> Result<Value, AwsError> {
         let mut pauses = [0.1, 0.2, 0.4, 0.8, 1.6].into_iter();
-        let began = tokio::time::Instant::now();
+        let began = Instant::now();
         loop {
             match (self.send(api, &input).await, pauses.next()) {
                 (Err(error), Some(pause)) if error.is_transient() && began.elapsed() < duration(span) => {
@@ -119,7 +127,10 @@ impl Aws {
             (None, _) if input["region"].is_string() => preflight::send(&self.clients, api, input).await,
             (None, _) => typed::send(&self.clients, api, input).await,
         };
-        result
-            .map_err(|error| AwsError { message: crate::json::shorten(&self.log.scrub(&error.message), 700), ..error })
+        result.map_err(|error| {
+            let is_early = error.kind == ErrorKind::Denied && Instant::now() < self.policies_settle_at;
+            let kind = if is_early { ErrorKind::Throttled } else { error.kind };
+            AwsError { kind, message: crate::json::shorten(&self.log.scrub(&error.message), 700), ..error }
+        })
     }
 }

@@ -22,6 +22,8 @@ use std::sync::Arc;
 const HAND_OVER: &str = "EcsDeltaHandOver";
 /// Lambda cuts a chain of invocations off after about 16.
 const MOST_HAND_OVERS: i64 = 13;
+/// In seconds. The CDK library sets it, since its stack writes the role's policies just before it calls.
+const IAM_DELAY: &str = "ECS_DELTA_IAM_DELAY";
 const HAND_OVER_TIMEOUT: Seconds = 3.0;
 const LONGEST_HAND_OVER_PAUSE: Seconds = 2.0;
 /// The physical id of a Create that made nothing. Deleting it does nothing.
@@ -38,8 +40,10 @@ pub async fn handle(invocation: &Invocation, connect: Connect<'_>, mut event: Va
     let Some(url) = ResponseUrl::parse(url) else {
         return Err(Unanswered("ResponseURL: expected an HTTPS URL, or HTTP on loopback. Nothing was done.".into()));
     };
-    let aws = connect(invocation.config.clone(), &log);
     let handed_over = event.remove_key(HAND_OVER).unwrap_or_default();
+    let iam_delay = std::env::var(IAM_DELAY).ok().and_then(|it| it.parse::<u16>().ok());
+    let iam_delay = iam_delay.filter(|_| handed_over.is_null()).unwrap_or_default();
+    let aws = connect(invocation.config.clone(), &log).doubting_denials_for(iam_delay.into());
 
     let mut progress = None;
     let work = async {

@@ -92,6 +92,12 @@ def deleting(service, api, key):
     return lambda physical_id, _properties: call(service, api, {key: physical_id})
 
 
+def deregister_type(physical_id, _properties):
+    """AWS refuses while earlier versions are live. The stack's name stages that."""
+    if physical_id.startswith("stuck-type"):
+        raise ValueError("This type has more than one active version")
+
+
 def describe_stacks(request):
     """Adds ParentId, and a Parameter Store key beside what it held. ministack gives only the latter."""
     status, headers, body = _describe_stacks(request)
@@ -126,6 +132,7 @@ PLACEHOLDER = (lambda logical_id, _properties, stack: (f"{stack}-{logical_id}", 
 if __name__ == "__main__":
     for resource_type, (create, delete) in (dict.fromkeys(PLACEHOLDERS, PLACEHOLDER) | BRIDGED).items():
         _RESOURCE_HANDLERS[resource_type] = {"create": create, "delete": delete}
+    _RESOURCE_HANDLERS["AWS::CloudFormation::ResourceVersion"]["delete"] = deregister_type
     _RESOURCE_HANDLERS["AWS::ECS::Service"]["import"] = import_native_service
     _ACTION_HANDLERS["DescribeStacks"] = describe_stacks
     provisioners._update_resource = update_nested_resource
