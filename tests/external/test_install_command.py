@@ -23,7 +23,8 @@ EARLIER_ZIPS = ROOT / os.environ.get("ECS_DELTA_EARLIER", "dist")
 @pytest.fixture
 def aws(env, sim, tmp_path_factory):
     endpoints = {f"AWS_ENDPOINT_URL_{name}": sim.url for name in ("ECS", "CODEDEPLOY", "ELASTIC_LOAD_BALANCING_V2")}
-    with ministack.started(env | endpoints, tmp_path_factory.mktemp("ministack")) as running:
+    settings = env | endpoints | {"MORE_PLACEHOLDERS": "Delta::ECS::Service"}
+    with ministack.started(settings, tmp_path_factory.mktemp("ministack")) as running:
         yield running
 
 
@@ -256,9 +257,8 @@ def test_another_stack_is_not_installed_over(aws):
 
 
 def test_a_failed_install_says_why_and_can_be_run_again(aws):
-    aws.client("s3").create_bucket(Bucket="far", CreateBucketConfiguration={"LocationConstraint": "eu-west-1"})
-    output = install(aws, "again", *own_names("again"), flags=("--bucket", "far"), succeeds=False)
-    assert re.search(r"error: the stack ended as \w+: Function: .*region", output, re.IGNORECASE)
+    output = install(aws, "again", *own_names("again"), "RolePath=/refused/", succeeds=False)
+    assert re.search(r"error: the stack ended as \w+: TypeVersion: .*cannot be assumed", output)
     install(aws, "again", *own_names("again"))
 
 

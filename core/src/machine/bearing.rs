@@ -146,7 +146,9 @@ impl Bearing {
     /// had the time to write. CloudFormation calls a registry type itself, and never late.
     pub fn is_prompt(&self, scene: &Scene) -> bool {
         let began = self.stack.as_ref().filter(|it| it.phase == StackPhase::Forward).and_then(|it| it.operation.began);
-        !scene.request.is_custom() || began.is_some_and(|began| (scene.now - began).abs() <= ROUNDING)
+        // Our clock may be off by just as much as the view is old, so the request's own stamp has to agree.
+        let is_close = |began: Seconds| [scene.now, scene.sent()].iter().all(|at| (at - began).abs() <= ROUNDING);
+        !scene.request.is_custom() || began.is_some_and(is_close)
     }
 
     /// Goes on only while the stack's operation goes forward. A custom resource is not told of a cancel.

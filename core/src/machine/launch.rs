@@ -46,7 +46,7 @@ pub fn find_rollout(scene: &Scene, live: &Live, launch: &Launch, floor: Seconds)
     for record in history {
         let (Some(id), Some(arn), Some(created)) = (record.id(), record.revision(), record.created) else { continue };
         if launch.precedes(&id, created) && live.fleet(&id).is_none() {
-            let revision = observe::optional(observe::revision(scene.seen, arn))?;
+            let revision = observe::unless_refused(observe::revision(scene.seen, arn))?;
             let runs = revision.and_then(|revision| revision["taskDefinition"].some_text());
             if runs.is_none() && created > live.stamp() {
                 return wait(BRIEF, format!("Waiting for ECS to show what the deployment {id} runs."));

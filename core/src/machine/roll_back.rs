@@ -343,7 +343,8 @@ fn could_not_keep_a_journal(scene: &Scene, live: &Live, fence: &Fence, stack_tag
     // The owner's tag goes first, and may have given way to the update's own tags.
     let needed: Tags = [Owner::KEY, Journal::UPDATE].map(|key| (key.into(), String::new())).into();
     // A service that shows the whole update and none of our tags has lost them.
-    !fits(&fullest, &needed) || (Owner::from_tags(&tags).is_none() && shows_the_update(scene, live))
+    let has_none = Owner::from_tags(&tags).is_none() && Receipt::from_tags(&tags).is_none();
+    !fits(&fullest, &needed) || (has_none && shows_the_update(scene, live))
 }
 
 /// Tags that had landed would need no more room, so a service that is too full for them has had none of the update.

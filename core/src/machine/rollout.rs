@@ -196,7 +196,7 @@ impl Rollout {
             }
         });
         let silent = || format!("The deployment {id} failed, and ECS gives no reason.");
-        Err(Failure::unstable(join([evidence, scene.overrun(), verdict, outcome]).unwrap_or_else(silent)).into())
+        Err(Failure::unstable(join([evidence, scene.overrun(live), verdict, outcome]).unwrap_or_else(silent)).into())
     }
 }
 

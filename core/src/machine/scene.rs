@@ -9,6 +9,7 @@ use crate::plan::waits::Allowance;
 use crate::records::{Flag, Journal, Receipt};
 use crate::seen::{Halt, Seen, Sight, Step};
 use crate::time::{MINUTE, Seconds, spoken};
+use crate::view::Live;
 
 #[derive(Clone, Copy)]
 pub struct Scene<'a> {
@@ -41,9 +42,10 @@ impl<'a> Scene<'a> {
         format!("Timed out after {}", spoken(self.now - self.started))
     }
 
-    /// Past the deadline, whatever has been stopped or removed is most likely another delivery's doing.
-    pub fn overrun(&self) -> Option<String> {
-        self.is_late().then(|| self.timed_out() + ".")
+    /// Past its deadline or ours, whatever has been stopped or removed is most likely another delivery's doing.
+    pub fn overrun(&self, live: &Live) -> Option<String> {
+        let is_late = self.is_late() || self.own_receipt(&live.tags()).is_some_and(|receipt| receipt.late);
+        is_late.then(|| self.timed_out() + ".")
     }
 
     pub fn allowance(&self) -> Allowance<'a> {

@@ -246,7 +246,7 @@ impl Shift {
         let was_stopped = deployment.error_code() == Some("MANUAL_STOP") && !scene.is_late();
         let evidence = self.toll.explain(scene, live, deployment.created.unwrap_or(self.since), was_stopped)?;
         let sentences =
-            if explained { [Some(verdict), evidence, scene.overrun()] } else { [evidence, scaled, Some(verdict)] };
+            if explained { [Some(verdict), evidence, scene.overrun(live)] } else { [evidence, scaled, Some(verdict)] };
         Ok(End::GivenUp(Failure::unstable(join(sentences).unwrap_or_default())))
     }
 }

@@ -114,7 +114,7 @@ impl Toll {
         self.since = live.created();
         let is_expected = self.count(scene, &Place::of(live), &origins)? && !scene.is_late();
         let sentences =
-            [self.explain(scene, live, live.created(), is_expected)?, scene.overrun(), Some(failure.message)];
+            [self.explain(scene, live, live.created(), is_expected)?, scene.overrun(live), Some(failure.message)];
         Ok(Failure::new(failure.code, join(sentences).unwrap_or_default()))
     }
 }

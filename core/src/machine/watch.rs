@@ -11,7 +11,9 @@ use crate::aws::Api;
 use crate::diagnosis::join;
 use crate::failure::Failure;
 use crate::json::JsonExt;
-use crate::observe::Place;
+use crate::observe::{self, Place};
+use crate::plan;
+use crate::records::Receipt;
 use crate::seen::{Halt, Look, Need, Step, wait};
 use crate::time::{MINUTE, Seconds};
 use crate::view::Live;
@@ -142,7 +144,13 @@ impl Watch {
                     (outdated(&shift.id, &by), afterwards)
                 }
             },
-            Subject::Abandoned(abandoned) => return abandoned.step(scene, place),
+            Subject::Abandoned(abandoned) => {
+                let step = abandoned.step(scene, place);
+                if scene.is_late() && matches!(step, Err(Halt::Wait(..) | Halt::Fail(_))) {
+                    own_up_to_timeout(scene, place, &abandoned.id)?;
+                }
+                return step;
+            }
         };
         self.abandon(scene, failure, afterwards)
     }
@@ -165,7 +173,7 @@ impl Watch {
 
     fn timed_out(&mut self, scene: &Scene, note: &str) -> Step<Failure> {
         scene.seen.gather([Look { need: Need::Optional, ..self.place.look() }])?;
-        let live = crate::observe::optional(scene.service_at(&self.place))?.flatten().map(|sight| &sight.live);
+        let live = observe::optional(scene.service_at(&self.place))?.flatten().map(|sight| &sight.live);
         if scene.can_spare_a_look() && scene.seen.has_trouble_with(Api::DescribeServices) {
             return wait(pacing::FIRST, note);
         }
@@ -210,6 +218,20 @@ impl Abandoned {
         };
         Err(Failure::new(self.failure.code, format!("{} {whereabouts}", self.failure)).into())
     }
+}
+
+/// A delivery that cannot hand over runs out of time before another does. This follows the stop, which must not wait.
+fn own_up_to_timeout(scene: &Scene, place: &Place, id: &str) -> Step {
+    let Some(live) = observe::optional(scene.service_at(place))?.flatten().map(|sight| &sight.live) else {
+        return Ok(());
+    };
+    let is_final = |it: &Receipt| it.settled && !it.late && it.deployment.as_deref() == Some(id);
+    if let Some(receipt) = scene.own_receipt(&live.tags()).filter(is_final) {
+        let tags = Receipt { late: true, ..receipt }.to_tags();
+        // Whatever comes of it, the failure stands.
+        let _ = scene.seen.send(plan::tag_call(live, &tags))?;
+    }
+    Ok(())
 }
 
 /// Does not wait for ECS's rollback: it may need the stack to restore a target group first.

@@ -156,6 +156,10 @@ impl Journal {
             merged.was.extend(twin.was.get(&code).map(|value| (code, value.clone())));
             merged.put.extend(twin.put.get(&code).map(|value| (code, value.clone())));
         }
+        // A note is made again when its value has moved before the write, and ours may be a copy of the first.
+        for (code, value) in twin.was.iter().filter(|(code, _)| !self.lost.contains(**code)) {
+            merged.was.entry(*code).or_insert_with(|| value.clone());
+        }
         merged
     }
 

@@ -26,6 +26,9 @@ pub struct Receipt {
     pub settled: bool,
     /// It was settled by a failure, with writes left unsent.
     pub failed: bool,
+    /// A delivery has run out of time, and stopped the deployment.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub late: bool,
     /// The deployment that the operation started.
     pub deployment: Option<String>,
     /// The task set that this deployment replaces, under CodeDeploy.
@@ -61,6 +64,7 @@ impl Receipt {
             answered: fields.get("sent").unwrap_or_default(),
             settled: fields.get("settled").is_some(),
             failed: fields.get("failed").is_some(),
+            late: fields.get("late").is_some(),
             deployment: fields.get("id"),
             base: fields.get("base"),
             withdrawn: fields.list("withdrawn"),
@@ -80,6 +84,7 @@ impl Receipt {
             ("sent", &self.answered),
             ("settled", flag(self.settled)),
             ("failed", flag(self.failed)),
+            ("late", flag(self.late)),
             ("id", &text(&self.deployment)),
             ("base", &text(&self.base)),
             ("withdrawn", &self.withdrawn.join(".")),

@@ -22,10 +22,9 @@ PLACEHOLDERS = (
     "AWS::ApplicationAutoScaling::ScalableTarget",
     "AWS::ApplicationAutoScaling::ScalingPolicy",
     "AWS::CloudFormation::ResourceDefaultVersion",
-    "AWS::CloudFormation::ResourceVersion",
     "AWS::EC2::SecurityGroupEgress",
     "AWS::EC2::SecurityGroupIngress",
-    "Delta::ECS::Service",
+    *os.environ.get("MORE_PLACEHOLDERS", "").split(),
 )
 
 
@@ -92,8 +91,15 @@ def deleting(service, api, key):
     return lambda physical_id, _properties: call(service, api, {key: physical_id})
 
 
+def register_type(logical_id, properties, stack):
+    """A test stages a refusal with the role's path."""
+    if ":role/refused/" in properties["ExecutionRoleArn"]:
+        raise ValueError("The role cannot be assumed")
+    return f"{stack}-{logical_id}", {}
+
+
 def deregister_type(physical_id, _properties):
-    """AWS refuses while earlier versions are live. The stack's name stages that."""
+    """AWS refuses while earlier versions are live. A test stages that with the stack's name."""
     if physical_id.startswith("stuck-type"):
         raise ValueError("This type has more than one active version")
 
@@ -132,7 +138,7 @@ PLACEHOLDER = (lambda logical_id, _properties, stack: (f"{stack}-{logical_id}", 
 if __name__ == "__main__":
     for resource_type, (create, delete) in (dict.fromkeys(PLACEHOLDERS, PLACEHOLDER) | BRIDGED).items():
         _RESOURCE_HANDLERS[resource_type] = {"create": create, "delete": delete}
-    _RESOURCE_HANDLERS["AWS::CloudFormation::ResourceVersion"]["delete"] = deregister_type
+    _RESOURCE_HANDLERS["AWS::CloudFormation::ResourceVersion"] = {"create": register_type, "delete": deregister_type}
     _RESOURCE_HANDLERS["AWS::ECS::Service"]["import"] = import_native_service
     _ACTION_HANDLERS["DescribeStacks"] = describe_stacks
     provisioners._update_resource = update_nested_resource

@@ -33,16 +33,14 @@ async fn the_answer_goes_over_tls_and_is_retried() {
 
 #[tokio::test]
 async fn a_denial_is_sat_out_only_for_as_long_as_new_policies_are_said_to_take() {
-    for (delay, denials, succeeds) in [(Some("60"), 2, true), (None, 2, false), (Some("1"), usize::MAX, false)] {
+    for (delay, denied_for, succeeds) in [(Some("60"), 3.0, true), (None, 600.0, false), (Some("1"), 600.0, false)] {
         let world = instant_world(None).await;
         world.start_bootstrap(delay.map(|it| ("ECS_DELTA_IAM_DELAY", it.into())).into_iter().collect()).await;
-        let mut denials = 0..denials;
-        world.inject(move |_, call| match call.api {
-            "CreateService" if denials.next().is_some() => Fault::Deny,
-            _ => Fault::None,
-        });
+        world.deny(&["CreateService"]);
+        world.later(denied_for, |world| world.deny(&[]));
         let answer = Stack::new(&world, Form::Custom, "shop").create(rolling()).await;
-        drop(if succeeds { answer.ok() } else { answer.fails(&["ecs:CreateService"]) });
+        assert!(answer.seconds() < 30.0);
+        drop(if succeeds { answer.ok() } else { answer.fails(&["CreateService", "AccessDenied"]) });
     }
 }
 

@@ -94,3 +94,56 @@ fn the_answer_is_tried_for_as_long_as_the_invocation_lasts() {
         assert_eq!(world.state().invocations, invocations + 1);
     });
 }
+
+#[test]
+fn a_delivery_with_time_left_says_that_its_twin_timed_out() {
+    on_virtual_time(async {
+        let (world, mut stack) = running(Form::Custom, code_deploy()).await;
+        world.inject(|_, call| if call.api == "Invoke" { Fault::Deny } else { Fault::None });
+        stack.duplicate_after = Some(300.0);
+        let answer = stack.update(json!({ "TaskDefinition": world.register("stuck") })).await;
+        world.quiesce().await;
+        let state = world.state();
+        let reasons: Vec<_> = state.answers[&answer.request].iter().map(|(_, it)| it["Reason"].text()).collect();
+        assert!(reasons.len() == 2 && reasons.iter().all(|it| it.contains("Timed out")), "{reasons:?}");
+    });
+}
+
+#[test]
+fn a_service_that_has_a_receipt_but_no_owners_mark_has_not_lost_its_journal() {
+    on_virtual_time(async {
+        let (world, mut stack) = running(Form::Custom, rolling()).await;
+        stack.update(json!({ "DesiredCount": 2 })).await.ok();
+        let keys = json!(["ecs-delta:owner", "ecs-delta:update"]);
+        world.call("UntagResource", json!({ "resourceArn": world.service()["serviceArn"], "tagKeys": keys }));
+        world.call("UpdateService", json!({ "cluster": CLUSTER, "service": SERVICE, "propagateTags": "SERVICE" }));
+        sleep(10.0).await;
+        // It is cancelled before the handler hears of it.
+        stack.begin_update(&json!({ "PropagateTags": "SERVICE" }));
+        stack.roll_back().await.ok();
+        assert_eq!(world.service()["propagateTags"], "SERVICE");
+    });
+}
+
+#[test]
+fn a_retry_that_cannot_read_what_a_pipelines_deployment_ran_does_not_take_it_for_its_own() {
+    on_virtual_time(async {
+        let (world, mut stack) = running(Form::Custom, rolling()).await;
+        let mut releases = Some(["app:2", "app:3"].map(|image| world.register(image)));
+        let mut hangs = 0..1;
+        let faults = Witness::inject(&world, move |world, call| match call.api {
+            "UpdateService" if releases.is_some() => {
+                for (delay, release) in [5.0, 6.0].into_iter().zip(releases.take().unwrap()) {
+                    world.later(delay, move |world| drop(world.start_pipeline(&release)));
+                }
+                Fault::CrashBefore
+            }
+            "DescribeServiceRevisions" if releases.is_none() && hangs.next().is_some() => Fault::Hang,
+            _ => Fault::None,
+        });
+        let forced = json!({ "EnableForceNewDeployment": true, "ForceNewDeploymentNonce": "1" });
+        let answer = stack.update(json!({ "ForceNewDeployment": forced })).await.ok();
+        faults.saw("DescribeServiceRevisions");
+        assert_eq!(landed(&world, &answer.request, "UpdateService").len(), 1);
+    });
+}

@@ -106,6 +106,8 @@ fn a_request_is_prompt_only_just_after_its_stack_has_set_out() {
         assert_eq!(world().custom().holds(|s| bearing.is_prompt(s)), expected);
     }
     assert!(world().holds(|s| Bearing::default().is_prompt(s)));
+    // Our clock is behind, and the request was sent at 1000.
+    assert!(!world().custom().at(980).holds(|s| having_seen(&[stack(FORWARD, 980)]).is_prompt(s)));
 }
 
 #[test]
@@ -312,8 +314,9 @@ fn the_stack_is_not_asked_while_a_deployment_is_followed_or_once_the_update_has_
 #[test]
 fn a_request_that_was_prompt_needs_no_fence_of_its_own_before_a_deployment_only() {
     for (path, value, is_fenced) in [("TaskDefinition", json!("web:2"), false), ("DesiredCount", json!(5), true)] {
-        let (w, state) = (&mut world(), &mut (Change::Undecided, having_seen(&[stack(FORWARD, 995)])));
-        w.custom().stack(FORWARD, 995).wants_only(path, value).owns(steady()).throttles(UpdateService);
+        let (w, state) = (&mut world(), &mut (Change::Undecided, Bearing::default()));
+        w.custom().stack(FORWARD, 1000).step(&mut state.1, refresh).is("ok");
+        w.custom().at(1005).stack(FORWARD, 1000).wants_only(path, value).owns(steady()).throttles(UpdateService);
         w.run(state, change).is("trouble");
         assert_eq!(w.sent.len(), 2 + usize::from(is_fenced));
     }

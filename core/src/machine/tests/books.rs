@@ -20,6 +20,16 @@ fn a_twins_journal_is_news_once_and_again_with_a_later_launch() {
 }
 
 #[test]
+fn a_copy_of_a_twins_note_takes_the_value_that_the_twin_saves_later() {
+    let (books, first) = (&mut Books::default(), Journal { wrote: "d".into(), ..journal(ME) });
+    let second = Journal { was: [('d', 5.into())].into(), ..first.clone() };
+    for view in [&first, &second, &first] {
+        news(books, noted(view.clone()));
+    }
+    assert_eq!(books.journal, Some(second));
+}
+
+#[test]
 fn a_twins_receipt_is_taken_only_if_it_is_no_older_and_says_more() {
     let filed = |filed, answered: &str| Receipt { filed, answered: answered.into(), ..receipt(ME) };
     for (at, answered, is_taken) in [(950.0, "td", true), (949.0, "td", false), (951.0, "d", false), (951.0, "", false)]
