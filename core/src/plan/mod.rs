@@ -57,6 +57,9 @@ pub fn plan(situation: &Situation) -> Result<Plan, Failure> {
             change.fate = Fate::Write;
         }
     }
+    if !matches!(situation.direction, Direction::Forward) {
+        undo::leave_unwritable(stages, &mut plan);
+    }
     launch_type::resolve(situation, &mut plan)?;
     plan.replacement = replace::decide(situation, &mut plan)?;
     if plan.replacement.is_none() {

@@ -1,7 +1,7 @@
 //! What a stack rollback reverts: only what the update put there, to what was live before it.
 
 use super::changes::{overlay, reads_back_as, touched};
-use super::outcome::{Change, Fate};
+use super::outcome::{Change, Fate, Plan, Stages};
 use super::overwritten::with_family;
 use super::situation::Situation;
 use crate::arn::is_bare_family;
@@ -71,6 +71,16 @@ pub(super) fn changes(situation: &Situation, journal: Option<&Journal>, notes: &
         Change { row, old: old.clone(), new: new.clone(), live: now.clone(), target, route: Route::Handler, fate }
     })
     .collect()
+}
+
+/// The controller may have changed since the update, and a refusal would wedge the stack.
+pub(super) fn leave_unwritable(stages: Stages, plan: &mut Plan) {
+    let is_barred = |it: &&mut Change| it.is_pending() && it.route == Route::Refused && stages.from == stages.to;
+    for change in plan.changes.iter_mut().filter(is_barred) {
+        change.fate = Fate::LeftAlone;
+        let (path, controller) = (change.row.path, stages.from);
+        plan.notes.push(format!("{path} stays as it is: it cannot be changed under the {controller} controller."));
+    }
 }
 
 /// A value that ECS dropped or filled in. It goes back if it differs now, or would once the rest has.

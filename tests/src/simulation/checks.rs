@@ -353,7 +353,12 @@ fn is_accounted_for(history: &History, operation: &Operation, at: Seconds, messa
     let refused = !history.writes_of(operation).any(|call| call.at <= at && is_substantial(call))
         && (Field::all().any(is_about) || message.starts_with("DeploymentConfiguration: "));
     let asks_to_replace = operation.replaces() && says(&["so it is replaced"]);
-    (contested && (yields || superseded)) || (yields && unwinding) || refused_by_ecs || refused || asks_to_replace
+    // That an earlier operation left it running is a finding of its own.
+    let is_leftover = |call: &Call| {
+        call.at < answer.began && overlaps(call) && deployment_in(call).is_some_and(|id| message.contains(id))
+    };
+    let is_busy = unwinding || history.writes.iter().any(is_leftover);
+    (contested && (yields || superseded)) || (yields && is_busy) || refused_by_ecs || refused || asks_to_replace
 }
 
 /// Guarantees 4 and 5: a failure has asked for its deployment to stop, and after a rollback it has.

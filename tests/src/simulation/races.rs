@@ -321,9 +321,15 @@ fn is_misdirected(history: &History, finding: &Finding) -> bool {
         let acted = act.map_or(operation.answer.ended, |call| call.at);
         let answered = history.attempts_of(operation).filter(|it| it.api == "Answer" && it.at <= acted).last();
         let actor = act.map_or(answered, |call| attempt_of(history, call)).map(|attempt| attempt.invocation);
-        // What one delivery has seen, another has not.
-        let is_anothers =
-            |it: &Attempt| operation.answer.duplicated && actor.is_some_and(|actor| actor != it.invocation);
+        // What one delivery has seen, another has not, and nor has its retry after a crash.
+        let has_crashed = |invocation: usize| {
+            let mut own = history.attempts_of(operation).filter(|it| it.invocation == invocation);
+            own.any(|it| matches!(it.fault, Fault::CrashBefore | Fault::CrashAfter))
+        };
+        let is_anothers = |it: &Attempt| {
+            (operation.answer.duplicated || has_crashed(it.invocation))
+                && actor.is_some_and(|actor| actor != it.invocation)
+        };
         let is_all_stale = asked().all(|it| {
             it.at > acted || is_anothers(it) || it.shows(Field::COUNT) < operation.answer.began - history.story.lead
         });

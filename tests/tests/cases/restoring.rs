@@ -37,6 +37,19 @@ both_forms!(
         }
     }
 
+    async fn a_setting_that_somebodys_new_controller_forbids_is_named_and_wedges_nothing(form: Form) {
+        let (world, mut stack) = running(form, rolling()).await;
+        stack
+            .update(json!({ "DeploymentConfiguration": { "MinimumHealthyPercent": 0 }, "DesiredCount": 2 }))
+            .await
+            .ok();
+        let by_hand = json!({ "cluster": CLUSTER, "service": SERVICE, "deploymentController": { "type": "EXTERNAL" } });
+        world.call("UpdateService", by_hand);
+        let message = stack.roll_back().await.ok().message;
+        assert!(message.contains("MinimumHealthyPercent stays as it is: it cannot be changed"), "{message}");
+        assert_eq!(world.count(), 1);
+    }
+
     async fn a_setting_that_went_with_a_move_to_the_external_controller_comes_back(form: Form) {
         let (world, mut stack) = running(form, code_deploy()).await;
         let (controller, setting) = (json!({ "Type": "EXTERNAL" }), json!({ "MinimumHealthyPercent": 0 }));
