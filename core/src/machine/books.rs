@@ -5,6 +5,7 @@ use super::fence::means_no_room;
 use super::pacing::{self, PATIENCE};
 use super::scene::Scene;
 use crate::aws::{Call, ErrorKind};
+use crate::json::JsonExt;
 use crate::model::Tags;
 use crate::model::tags::fits;
 use crate::plan::{self, Effect, Plan, StackTags};
@@ -234,6 +235,10 @@ impl<'a> Room<'a> {
 
 pub fn tag_writes(plan: &Plan) -> impl Iterator<Item = &Call> {
     plan.writes.iter().filter(|write| write.effect == Effect::Tags).map(|write| &write.call)
+}
+
+pub fn removes_journal(call: &Call) -> bool {
+    call.input["tagKeys"].items().iter().any(|key| key == Journal::UPDATE)
 }
 
 /// The owner's tags, if they need writing.

@@ -1,7 +1,7 @@
 //! A stack rollback: find out what the update did, stop its deployment, then revert what it put there.
 
 use super::bearing::Bearing;
-use super::books::owner_update;
+use super::books::{owner_update, removes_journal, tag_writes};
 use super::fence::{Fence, await_absence};
 use super::hidden;
 use super::pacing::FRESH;
@@ -98,7 +98,10 @@ impl RollBack {
             return noted(outlasting(live, &receipt).map(unstopped).unwrap_or_default());
         }
         let stack_tags = bearing.stack_tags(scene, Some(live));
-        let is_unread = matches!(self.trace, Trace::Unread) && scene.reversed_journal(&tags).is_none();
+        // A fence may be up because an earlier view showed a journal, and tags can go back in time.
+        let is_unread = matches!(self.trace, Trace::Unread)
+            && self.writer.evidence.fence == Fence::Down
+            && scene.reversed_journal(&tags).is_none();
         if is_anothers || (is_unread && could_not_have_written(scene, live, &stack_tags)) {
             return noted("");
         }
@@ -231,8 +234,8 @@ impl RollBack {
         let is_sure = writer.evidence.vouch(scene, sight)? || is_untouched;
         writer.doubt_unless(is_sure)?;
         let mut plan = writer.plan(scene, situation)?;
-        // The user's tags are all that would tell a retry that there was no room for a journal.
-        if matches!(self.trace, Trace::Untracked) {
+        // A retry goes by the journal, or by the user's tags that left no room for one.
+        if matches!(self.trace, Trace::Untracked) || tag_writes(&plan).any(removes_journal) {
             plan.writes.sort_by_key(|write| write.effect == Effect::Tags);
         }
         let tags = policy::row("Tags");

@@ -147,3 +147,35 @@ fn a_retry_that_cannot_read_what_a_pipelines_deployment_ran_does_not_take_it_for
         assert_eq!(landed(&world, &answer.request, "UpdateService").len(), 1);
     });
 }
+
+#[test]
+fn a_rollback_whose_tags_push_the_journal_out_reverts_the_service_first() {
+    on_virtual_time(async {
+        let (world, mut stack) = running(Form::Custom, patched(&rolling(), &tags(49))).await;
+        stack.update(patched(&tags(1), &json!({ "TaskDefinition": world.register("app:2") }))).await.ok();
+        assert!(world.tag("ecs-delta:update").is_some());
+        let crash = Witness::once(&world, "UntagResource", Fault::CrashAfter);
+        stack.roll_back().await.ok();
+        crash.saw("UntagResource");
+        assert_eq!(world.primary()["taskDefinition"], td(1));
+    });
+}
+
+#[test]
+fn room_for_the_users_tags_is_made_again_if_another_deliverys_fence_takes_it() {
+    on_virtual_time(async {
+        let (world, mut stack) = running(Form::Custom, patched(&rolling(), &tags(48))).await;
+        stack.update(tags(1)).await.ok();
+        let (mut has_made_room, mut is_due) = (false, true);
+        world.inject(move |world, call| {
+            if has_made_room && call.api == "TagResource" && std::mem::take(&mut is_due) {
+                let fence = json!([{ "key": "ecs-delta:fence", "value": "v2" }]);
+                world.call("TagResource", json!({ "resourceArn": world.service()["serviceArn"], "tags": fence }));
+            }
+            has_made_room |= call.api == "UntagResource";
+            Fault::None
+        });
+        let rollback = stack.roll_back().await.ok();
+        assert_eq!((users_tags(&world), landed(&world, &rollback.request, "UntagResource").len()), (48, 2));
+    });
+}

@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::machine::bearing::Bearing;
+use crate::machine::fence::Fence;
 use crate::machine::roll_back::{Grace, RollBack, Trace};
 
 const GRACE: &str = "wait 5 Letting the update's last writes show.";
@@ -240,6 +241,14 @@ fn a_deployment_that_a_second_delivery_has_erased_from_the_records_is_stopped_by
     let w = &mut world();
     w.code_deploy().owns(shifting()).tagged(noted(setting("m"))).lists([marked(2, "InProgress", "up")]);
     after_grace(w.reversed()).is("wait 2 *d-2 to stop.");
+}
+
+#[test]
+fn tags_that_go_back_in_time_do_not_end_a_rollback_that_has_raised_its_fence() {
+    let mut it = RollBack::default();
+    it.writer.evidence.fence = Fence::Raised { nonce: "unshown".into(), since: 1000.0, misses: 0 };
+    let w = &mut world();
+    w.owns(steady()).wants_only("Rollout.OnBusy", "FAIL").reversed().run(&mut it, step).is("wait * *latest tags.");
 }
 
 #[test]

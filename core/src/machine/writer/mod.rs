@@ -4,11 +4,12 @@ mod note;
 mod recover;
 mod send;
 
-use super::books::{Books, tag_writes};
+use super::books::{Books, removes_journal, tag_writes};
 use super::evidence::Evidence;
+use super::fence::means_no_room;
 use super::gates::Gates;
 use super::launch::Launching;
-use super::pacing::{FIRST, FRESH};
+use super::pacing::{self, FIRST, FRESH, PATIENCE};
 use super::revision::pin;
 use super::scale::Scale;
 use super::scene::Scene;
@@ -17,7 +18,7 @@ use crate::json::JsonExt;
 use crate::model::{Controller, Tags};
 use crate::plan::{self, Effect, Fate, Learnt, Plan, Situation, Write};
 use crate::policy::{self, ROWS, Route};
-use crate::records::{Journal, Receipt};
+use crate::records::Receipt;
 use crate::seen::{Halt, Sight, Step, wait};
 use crate::time::Seconds;
 use crate::view::{Live, StackOperation};
@@ -193,8 +194,14 @@ impl Writer {
         }
         if write.effect == Effect::Tags {
             for call in tag_writes(plan) {
-                scene.seen.send(call.clone())??;
-                if call.input["tagKeys"].items().iter().any(|key| key == Journal::UPDATE) {
+                match scene.seen.send(call.clone())? {
+                    // Another delivery's fence may have taken the room, and a new plan makes it again.
+                    Err(error) if means_no_room(error) && scene.is_patient(scene.started, PATIENCE) => {
+                        return wait(pacing::again(scene.now - scene.started), format!("Looking again, since {error}"));
+                    }
+                    reply => reply?,
+                };
+                if removes_journal(call) {
                     self.books.held = None;
                 }
             }
