@@ -13,7 +13,7 @@ use crate::json::JsonExt;
 use crate::model::Tags;
 use crate::observe::{self, Place};
 use crate::plan::StackTags;
-use crate::records::{Journal, Launch, Owner, Receipt};
+use crate::records::{Flag, Journal, Launch, Owner, Receipt};
 use crate::seen::{Look, Need, Step, wait};
 use crate::time::Seconds;
 use crate::view::{Live, Stack, StackOperation, StackPhase};
@@ -106,7 +106,10 @@ impl Bearing {
     /// Once an operation has been seen under way or rolled back, a view from before that moment is no news.
     fn take(&mut self, stack: Stack) {
         let outdates = |known: &Stack| {
-            let is_other = known.lists_rollback && known.operation.id != stack.operation.id;
+            // One that has been seen going forward is not the next operation, whatever id it is listed under.
+            let is_other = known.lists_rollback
+                && known.operation.id != stack.operation.id
+                && self.forward.as_ref() != Some(&stack.operation);
             let is_binding = match known.phase {
                 StackPhase::Forward | StackPhase::RollingBack => true,
                 // A rollback that has failed can be continued, but its operation never goes forward again.
@@ -300,7 +303,7 @@ fn is_from_earlier_operation(scene: &Scene, stack: &Stack, tags: &Tags) -> bool 
 }
 
 /// Without CloudFormation's word: only a rollback follows properties that were refused, or reverses an
-/// update whose deployment never took over.
+/// update whose deployment never took over. A rollback's own writes wipe that trace out, so its fence keeps the word.
 fn guess(scene: &Scene, live: Option<&Live>, reversed: Option<Journal>) -> Way {
     let request = scene.request;
     let refused =
@@ -312,5 +315,7 @@ fn guess(scene: &Scene, live: Option<&Live>, reversed: Option<Journal>) -> Way {
         })
     };
     let unproven = reversed.and_then(|journal| journal.launch).zip(live).is_some_and(is_unproven);
-    if refused || unproven { Way::Back } else { Way::Forward }
+    let fence = live.and_then(|live| Flag::from_tags(&live.tags()));
+    let has_begun = fence.is_some_and(|fence| fence.undoing && fence.operation == request.id());
+    if refused || unproven || has_begun { Way::Back } else { Way::Forward }
 }

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 const PAST_KEPT: usize = 4;
 /// Beyond this many tags, a journal gives up the saved values that are too large.
-const MOST_PARTS: usize = 4;
+pub const MOST_PARTS: usize = 4;
 /// A receipt only saves later operations time, so it is not insisted on.
 const RECEIPT_TRIES: u32 = 5;
 

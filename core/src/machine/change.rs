@@ -2,6 +2,7 @@
 
 use super::bearing::{Bearing, Way, cancelled};
 use super::create::{self, Create};
+use super::fence::await_what_was_made;
 use super::import;
 use super::pacing::{self, PATIENCE};
 use super::roll_back::{RollBack, Trace};
@@ -9,7 +10,7 @@ use super::scene::Scene;
 use super::update::{self, Update};
 use crate::failure::{Code, Failure};
 use crate::model::Controller;
-use crate::observe;
+use crate::observe::{self, Place};
 use crate::plan;
 use crate::policy::Route;
 use crate::seen::{Halt, Step, wait};
@@ -30,11 +31,19 @@ pub type End = (Option<String>, String);
 
 impl Change {
     pub fn step(&mut self, scene: &Scene, bearing: &mut Bearing) -> Step<End> {
-        self.orient(scene, bearing)?;
+        let oriented = self.orient(scene, bearing);
+        if matches!(oriented, Err(Halt::Fail(_) | Halt::Overtaken))
+            && let Some(place) = place_of_replacement(scene)
+        {
+            await_what_was_made(scene, &place)?;
+        }
+        oriented?;
         match self {
             Self::Undecided => Err(Halt::Again),
             Self::Import => import::step(scene, &bearing.stack_tags(scene, None)).map(|note| (None, note)),
-            Self::RollBack(rollback) => rollback.step(scene, bearing).map(|end| (end.service, end.note)),
+            Self::RollBack(rollback) => {
+                rollback.step(&Scene { is_undoing: true, ..*scene }, bearing).map(|end| (end.service, end.note))
+            }
             Self::Replace(create) => create.step(scene, bearing).map(|note| (create.service.clone(), note)),
             Self::Update(update) => match update.step(scene, bearing)? {
                 update::End::Finished(note) => Ok((None, note)),
@@ -93,14 +102,17 @@ impl Change {
     }
 }
 
-/// Whether an earlier delivery of this request has made a new service, which somebody has to see to.
-fn has_made_a_replacement(scene: &Scene) -> Step<bool> {
+/// Where the custom form would make a new service for this request.
+fn place_of_replacement(scene: &Scene) -> Option<Place> {
     let (request, place) = (scene.request, create::place(scene.request));
     let may_replace =
         plan::touched(&request.previous, &request.desired).any(|row| row.route(Controller::Ecs) == Route::Replace);
-    if !request.is_custom() || !may_replace || scene.places().first() == Some(&place) {
-        return Ok(false);
-    }
+    (request.is_custom() && may_replace && scene.places().first() != Some(&place)).then_some(place)
+}
+
+/// Whether an earlier delivery of this request has made a new service, which somebody has to see to.
+fn has_made_a_replacement(scene: &Scene) -> Step<bool> {
+    let Some(place) = place_of_replacement(scene) else { return Ok(false) };
     let Some(live) = observe::any_service(scene.seen, &place)?.map(|sight| &sight.live) else { return Ok(false) };
     let is_new = live.is_active() && live.is_taggable() && live.created() > scene.sent();
     if is_new && live.tags().is_empty() && scene.is_patient(live.created(), PATIENCE) {

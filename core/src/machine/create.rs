@@ -4,6 +4,7 @@ use super::adopt::adopt;
 use super::bearing::{Bearing, Standing, cancelled};
 use super::clearance::Clearance;
 use super::discard::Discard;
+use super::fence::await_what_was_made;
 use super::pacing::{self, BRIEF, FAR, FIRST, HICCUP, NEAR, PATIENCE, SHOW_UP};
 use super::report::Report;
 use super::request::Request;
@@ -232,7 +233,11 @@ impl Sending {
                 _ => return wait(NEAR, format!("Waiting for an earlier service called {name} to finish draining.")),
             }
         }
-        match (bearing.check_awaited(scene), self.unanswered_at) {
+        let awaited = bearing.check_awaited(scene);
+        if matches!(awaited, Err(Halt::Fail(_))) {
+            await_what_was_made(scene, place)?;
+        }
+        match (awaited, self.unanswered_at) {
             (Err(Halt::Fail(_)), Some(at)) if scene.is_patient(at, PATIENCE) => {
                 return wait(
                     pacing::again(scene.now - at),

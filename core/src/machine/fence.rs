@@ -8,7 +8,7 @@ use crate::digest::digest;
 use crate::model::Tags;
 use crate::model::tags::MAX_TAGS;
 use crate::observe::{self, Place};
-use crate::plan::tag_arn_call;
+use crate::plan::{tag_arn_call, untag_arn_call};
 use crate::records::Flag;
 use crate::seen::{Halt, Sight, Step, wait};
 use crate::time::Seconds;
@@ -16,6 +16,8 @@ use serde::{Deserialize, Serialize};
 
 /// Another operation's fence may have overwritten ours, so it is written again after this many looks.
 const LOOKS_A_WRITE: u32 = 4;
+/// A key that is never written.
+const PROBE: &str = "ecs-delta:probe";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Fence {
@@ -41,9 +43,9 @@ impl Fence {
         matches!(self, Self::NoRoom | Self::Refused)
     }
 
-    /// Whether it was passed after a pause, at which the operation's state may have been saved.
-    pub fn was_slow(&self, scene: &Scene) -> bool {
-        matches!(self, Self::Passed { at, .. } if at - scene.started >= pacing::FIRST)
+    /// Whether a context may have been saved with this fence in it, at a pause.
+    pub fn may_be_saved(&self, scene: &Scene) -> bool {
+        matches!(self, Self::Raised { .. } | Self::Passed { .. }) && scene.now - scene.started >= pacing::FIRST
     }
 
     /// A fence that goes up along with other tags.
@@ -144,6 +146,21 @@ pub fn is_gone(scene: &Scene, arn: &str) -> Step<bool> {
     }
 }
 
+/// Before a custom request gives up: an attempt that crashed may have made a service that no read shows yet.
+/// The name may be somebody else's, so the write that finds out removes a tag which nobody has.
+pub fn await_what_was_made(scene: &Scene, place: &Place) -> Step {
+    let stack = scene.request.resource.stack_id.as_ref().and_then(|id| id.split_once(":stack/"));
+    let Some((prefix, _)) = stack.filter(|_| scene.request.is_custom()) else { return Ok(()) };
+    if observe::any_service(scene.seen, place)?.is_some() {
+        return Ok(());
+    }
+    let arn = format!("{}:service/{}/{}", prefix.replace(":cloudformation:", ":ecs:"), place.cluster, place.name);
+    if scene.seen.try_send(untag_arn_call(&arn, &[PROBE.into()]))? {
+        return wait(pacing::again(scene.now - scene.started), "Waiting for ECS to show the new service.");
+    }
+    Ok(())
+}
+
 pub fn means_no_room(error: &AwsError) -> bool {
     !error.is_transient() && ["at most", "limit", "maximum"].iter().any(|words| error.mentions(words))
 }
@@ -154,5 +171,6 @@ fn nonce(scene: &Scene) -> String {
 
 fn flag(scene: &Scene, nonce: &str, discarding: bool) -> Flag {
     let request = scene.request;
-    Flag { operation: request.id().into(), edit: request.edit(), sent: scene.sent(), nonce: nonce.into(), discarding }
+    let (operation, undoing) = (request.id().into(), scene.is_undoing);
+    Flag { operation, edit: request.edit(), sent: scene.sent(), nonce: nonce.into(), discarding, undoing }
 }

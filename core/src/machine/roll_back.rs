@@ -1,7 +1,7 @@
 //! A stack rollback: find out what the update did, stop its deployment, then revert what it put there.
 
 use super::bearing::Bearing;
-use super::books::{owner_update, removes_journal, tag_writes};
+use super::books::{MOST_PARTS, owner_update, removes_journal, tag_writes};
 use super::fence::{Fence, await_absence};
 use super::hidden;
 use super::pacing::FRESH;
@@ -9,7 +9,7 @@ use super::scene::Scene;
 use super::undone::{Records, Undone};
 use super::writer::{UNTRACKED, Writer};
 use crate::arn::{ServiceArn, is_code_deploy_id};
-use crate::model::tags::{fits, is_reserved};
+use crate::model::tags::{MAX_TAGS, fits, is_reserved};
 use crate::model::{Controller, Tags};
 use crate::observe::{self, Place};
 use crate::plan::{self, Direction, Effect, Fate, Situation, StackTags};
@@ -17,7 +17,7 @@ use crate::policy::{self, Route, Row};
 use crate::records::{Journal, Owner, Receipt};
 use crate::seen::{Halt, Sight, Step, wait};
 use crate::time::Seconds;
-use crate::view::Live;
+use crate::view::{Fleet, Live};
 use serde::{Deserialize, Serialize};
 
 /// How long an update that has not settled gets to finish a write that it has begun.
@@ -140,7 +140,11 @@ impl RollBack {
                 let is_untracked = is_begun
                     || (could_not_keep_a_journal(scene, &sight.live, &evidence.fence, stack_tags)
                         && !has_refused_tags(scene, &sight.live));
-                self.trace = if is_untracked { Trace::Untracked } else { Trace::Nothing };
+                self.trace = match is_untracked {
+                    true => Trace::Untracked,
+                    false if has_given_up_the_journal(scene, &sight.live, stack_tags) => only_tags_remain(),
+                    false => Trace::Nothing,
+                };
             }
         }
         let Some(journal) = scene.reversed_journal(tags) else { return Ok(()) };
@@ -230,8 +234,10 @@ impl RollBack {
         let is_launch_in_doubt = self.records().is_some_and(is_open) && !self.undone.has_found_one();
         let is_untouched =
             matches!(self.trace, Trace::Nothing) || self.records().is_some_and(Records::has_sent_nothing);
+        let launch = self.records().and_then(|records| records.journal.launch.clone());
         let writer = &mut self.writer;
-        let is_sure = writer.evidence.vouch(scene, sight)? || is_untouched;
+        // No view shows our own task set before its deployment has shifted traffic, and that has to be watched.
+        let is_sure = writer.is_shifting() || writer.evidence.vouch(scene, sight)? || is_untouched;
         writer.doubt_unless(is_sure)?;
         let mut plan = writer.plan(scene, situation)?;
         // A retry goes by the journal, or by the user's tags that left no room for one.
@@ -241,6 +247,11 @@ impl RollBack {
         let tags = policy::row("Tags");
         if plan.change(tags.path).is_some() && !writer.learnt.applied.contains(tags.code) {
             writer.evidence.fence.pass(scene, sight)?;
+        }
+        let maker = situation.live.primary().and_then(Fleet::made_by);
+        let is_superseded = self.undone.released.as_ref().is_some_and(|(released, _)| Some(&**released) != maker);
+        if let Some(launch) = launch.filter(|_| is_superseded) {
+            writer.take_up_superseded(scene, situation.live, &plan, &launch)?;
         }
         writer.make_way(scene, situation.live, &plan)?;
         // A write's reply would settle it. Without one, what looks untouched, or somebody else's, may only be old.
@@ -348,6 +359,23 @@ fn could_not_keep_a_journal(scene: &Scene, live: &Live, fence: &Fence, stack_tag
     // A service that shows the whole update and none of our tags has lost them.
     let has_none = Owner::from_tags(&tags).is_none() && Receipt::from_tags(&tags).is_none();
     !fits(&fullest, &needed) || (has_none && shows_the_update(scene, live))
+}
+
+/// A rollback's last act may be to remove a long journal, and put back the tags that the update had removed.
+/// True if an earlier attempt may have died between the two.
+fn has_given_up_the_journal(scene: &Scene, live: &Live, stack_tags: &StackTags) -> bool {
+    let (request, tags) = (scene.request, live.tags());
+    let undone = plan::merged_tags(&stack_tags.previous, &request.previous);
+    let mut missing = plan::merged_tags(&stack_tags.desired, &request.desired);
+    missing.retain(|key, _| !tags.contains_key(key) && !undone.contains_key(key));
+    let in_the_end = tags.keys().filter(|key| !is_reserved(key)).count() + missing.len();
+    !missing.is_empty() && !tags.contains_key(Journal::UPDATE) && in_the_end + 1 + MOST_PARTS > MAX_TAGS
+}
+
+fn only_tags_remain() -> Trace {
+    let wrote = policy::row("Tags").code.into();
+    let journal = Journal { operation: UNTRACKED.into(), wrote, settled: true, ..Journal::default() };
+    Trace::Recorded(Records { journal, receipt: None }.into())
 }
 
 /// Tags that had landed would need no more room, so a service that is too full for them has had none of the update.

@@ -21,6 +21,8 @@ pub struct Scene<'a> {
     /// When to stop waiting, leaving time to clean up.
     pub give_up_at: Seconds,
     pub answer_by: Seconds,
+    /// The request has been found to be a rollback.
+    pub is_undoing: bool,
 }
 
 impl<'a> Scene<'a> {

@@ -81,6 +81,10 @@ impl Watch {
         }
     }
 
+    pub fn is_ours(&self) -> bool {
+        !matches!(self.subject, Subject::Rollout(Rollout { ours: false, .. }))
+    }
+
     /// The deployment, if it is being taken back to be built again.
     pub fn withdrawing(&self) -> Option<&str> {
         match &self.subject {

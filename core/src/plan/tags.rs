@@ -27,7 +27,11 @@ pub fn tag_arn_call(arn: &str, tags: &Tags) -> Call {
 }
 
 pub fn untag_call(live: &Live, keys: &[String]) -> Call {
-    Call::new(Api::UntagResource, json!({ "resourceArn": live.arn(), "tagKeys": keys }))
+    untag_arn_call(live.arn(), keys)
+}
+
+pub fn untag_arn_call(arn: &str, keys: &[String]) -> Call {
+    Call::new(Api::UntagResource, json!({ "resourceArn": arn, "tagKeys": keys }))
 }
 
 /// What a TagResource or UntagResource does to a service's tags.

@@ -42,9 +42,13 @@ pub(super) fn changes(situation: &Situation, journal: Option<&Journal>, notes: &
             _ => overlay(row, put, was, now),
         };
         let is_lost = journal.is_some_and(|journal| journal.lost.contains(row.code));
+        let from_template =
+            || format!("{} goes back to the template's value: the live one is not on record.", row.path);
         let fate = if is_side_effect {
             side_effect_fate(situation, journal, row, was)
         } else if *now == target || now == was {
+            // Another delivery, or an attempt that crashed, may have put it there, and this answer may be the one heard.
+            notes.extend(is_lost.then(from_template));
             Fate::AlreadyLive
         } else if was.is_null() && row.removal == Removal::Keep {
             Fate::LeftAlone
@@ -63,9 +67,7 @@ pub(super) fn changes(situation: &Situation, journal: Option<&Journal>, notes: &
             notes.push("TaskDefinition stays as it is: the revision that was replaced is not on record.".into());
             Fate::LeftAlone
         } else {
-            if is_lost {
-                notes.push(format!("{} goes back to the template's value: the live one is not on record.", row.path));
-            }
+            notes.extend(is_lost.then(from_template));
             Fate::Write
         };
         Change { row, old: old.clone(), new: new.clone(), live: now.clone(), target, route: Route::Handler, fate }

@@ -20,6 +20,8 @@ pub struct Flag {
     pub nonce: String,
     /// The operation means to remove the service that it made.
     pub discarding: bool,
+    /// The operation has been found to be a rollback.
+    pub undoing: bool,
 }
 
 impl Flag {
@@ -33,6 +35,7 @@ impl Flag {
             sent: fields.time("at")?,
             nonce: fields.get("fence")?,
             discarding: fields.get("discarding").is_some(),
+            undoing: fields.get("undoing").is_some(),
         })
     }
 
@@ -47,6 +50,7 @@ impl Flag {
                 ("at", &self.sent.to_string()),
                 ("fence", &self.nonce),
                 ("discarding", flag(self.discarding)),
+                ("undoing", flag(self.undoing)),
             ]);
             return Some([(Self::KEY.into(), text)].into());
         }

@@ -9,10 +9,11 @@ use super::story::Birth;
 use crate::fixtures::primary_of;
 use crate::network::Fault;
 use crate::world::EPOCH;
+use ecs_delta_handler::arn::name_of;
 use ecs_delta_handler::clock::Seconds;
 use ecs_delta_handler::json::JsonExt;
 use ecs_delta_sim::Call;
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
 /// One thing that went wrong, in the operation at `index`.
@@ -197,6 +198,8 @@ fn nothing_foreign_is_stopped_or_deleted(history: &History, index: usize, operat
         Kind::Create | Kind::Update => &so_far[index..],
     };
     let is_permitted = |call: &Call| match call.api.as_str() {
+        // It removes a tag that nobody has.
+        "UntagResource" if call.input["tagKeys"] == json!(["ecs-delta:probe"]) => true,
         _ if history.story.birth == Birth::NameTaken => false,
         "StopDeployment" | "StopServiceDeployment" => started_by(stoppable).iter().any(|id| history.stops(call, id)),
         "ContinueDeployment" => started_by(&history.operations).contains(&call.input["deploymentId"].text()),
@@ -329,6 +332,9 @@ fn every_failure_has_a_cause(history: &History, index: usize, operation: &Operat
 fn is_accounted_for(history: &History, operation: &Operation, at: Seconds, message: &str) -> bool {
     let answer = &operation.answer;
     let says = |words: &[&str]| words.iter().any(|words| message.contains(words));
+    if fails_on_a_leftover_revision(history, operation, message) {
+        return true;
+    }
     match operation.kind {
         Kind::Rollback => return false,
         // The registry's contract wants NotFound, which CloudFormation takes as success.
@@ -359,6 +365,16 @@ fn is_accounted_for(history: &History, operation: &Operation, at: Seconds, messa
     };
     let is_busy = unwinding || history.writes.iter().any(is_leftover);
     (contested && (yields || superseded)) || (yields && is_busy) || refused_by_ecs || refused || asks_to_replace
+}
+
+/// The failure blames a broken revision that was live before the update. That an earlier operation left it there is
+/// a finding of its own.
+fn fails_on_a_leftover_revision(history: &History, operation: &Operation, message: &str) -> bool {
+    let mut so_far = history.operations.iter().filter(|it| it.answer.began <= operation.answer.began);
+    let Some(update) = so_far.rfind(|it| it.kind == Kind::Update) else { return false };
+    let live = &primary_of(&update.service_before)["taskDefinition"];
+    so_far.any(|it| it.defect.is_some() && it.properties["TaskDefinition"] == *live)
+        && message.starts_with(&format!("{} ", name_of(live.text())))
 }
 
 /// Guarantees 4 and 5: a failure has asked for its deployment to stop, and after a rollback it has.

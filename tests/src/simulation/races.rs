@@ -182,6 +182,10 @@ fn is_twin(history: &History, finding: &Finding) -> bool {
                 .iter()
                 .rfind(|(first, _)| first.at <= second.at && first.output != second.output)
                 .is_some_and(|(first, _)| is_unseen(first, second))
+                || fields_in(second).into_iter().any(|field| overwrote_its_journal(history, operation, field))
+        }
+        Problem::LeftRunning(id) if operation.kind == Kind::Update && failed_before_seeing(history, operation, id) => {
+            true
         }
         Problem::LeftRunning(_) | Problem::Premature(_) | Problem::CauseNotNamed(_) => has_twins(update),
         Problem::Needless(_) => operation.kind == Kind::Update && has_twins(update),
@@ -190,6 +194,20 @@ fn is_twin(history: &History, finding: &Finding) -> bool {
             .is_some_and(|update| overwrote_its_journal(history, update, *field)),
         _ => false,
     }
+}
+
+/// One delivery started the deployment, and another answered on a look from before that.
+fn failed_before_seeing(history: &History, update: &Operation, id: &str) -> bool {
+    let answer = &update.answer;
+    let started = history.started_by(&answer.request).into_iter().find(|(_, started)| *started == id);
+    let starter = started.and_then(|(call, _)| attempt_of(history, call));
+    let answerer = history.attempts_of(update).filter(|it| it.api == "Answer" && it.at <= answer.ended).last();
+    starter.zip(answerer).is_some_and(|(starter, answerer)| {
+        let mut looks = looks(history, &answer.request, Some(answerer.invocation), answer.ended);
+        answer.duplicated
+            && starter.invocation != answerer.invocation
+            && looks.all(|look| look.shows(Field::TAGS) < starter.at)
+    })
 }
 
 /// One delivery wrote the journal over another's, unseen, after that one had written the field.
@@ -442,6 +460,9 @@ fn has_no_tags(history: &History, finding: &Finding) -> bool {
         | Problem::OtherService(_)
         | Problem::Stray(_)
         | Problem::Premature(_) => history.operations[..=finding.index].iter().rev().take(2).any(lacks_records),
+        Problem::Needless(message) if times_out_at_a_default_pace(history, finding, message) => {
+            fullest(&history.operations[finding.index]) >= 47
+        }
         // A second delivery or a retry takes the first one's deployment for a stranger's.
         Problem::Needless(_) | Problem::CauseNotNamed(_) => {
             let operation = &history.operations[finding.index];
@@ -456,4 +477,17 @@ fn has_no_tags(history: &History, finding: &Finding) -> bool {
         }
         _ => false,
     }
+}
+
+/// A rollback ran out of time, with no record of the pace that its strategy had had.
+fn times_out_at_a_default_pace(history: &History, finding: &Finding, message: &str) -> bool {
+    let paces = ["DeploymentConfiguration.LinearConfiguration", "DeploymentConfiguration.CanaryConfiguration"];
+    let rollback = &history.operations[finding.index];
+    let omits_pace = |call: &Call| {
+        let config = &call.input["deploymentConfiguration"];
+        ["LINEAR", "CANARY"].contains(&config["strategy"].text()) && !paces.iter().any(|pace| sets(call, Field(pace)))
+    };
+    rollback.kind == Kind::Rollback
+        && ["Timed out", "Gave up"].iter().any(|words| message.contains(words))
+        && history.writes_of(rollback).any(omits_pace)
 }

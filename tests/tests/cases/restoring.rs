@@ -156,3 +156,23 @@ both_forms!(
         assert!(world.tag("ecs-delta:owner").is_some_and(|owner| owner.contains("by=shop/Service")));
     }
 );
+
+#[test]
+fn a_retry_names_the_lost_value_that_the_attempt_before_it_reverted() {
+    on_virtual_time(async {
+        let (world, mut stack) = running(Form::Custom, patched(&rolling(), &tags(48))).await;
+        let names: Vec<_> = (0..9).map(|number| format!("an-alarm-that-was-set-by-hand-{number}")).collect();
+        let alarms = json!({ "alarms": { "alarmNames": names, "enable": true, "rollback": true } });
+        world.call(
+            "UpdateService",
+            json!({ "cluster": CLUSTER, "service": SERVICE, "deploymentConfiguration": alarms }),
+        );
+        sleep(10.0).await;
+        let ours = json!({ "Alarms": { "AlarmNames": ["errors"], "Enable": true, "Rollback": true } });
+        stack.update(json!({ "DeploymentConfiguration": ours })).await.ok();
+        let crash = crate::witness::Witness::once(&world, "UpdateService", Fault::CrashAfter);
+        let message = stack.roll_back().await.ok().message;
+        crash.saw("UpdateService");
+        assert!(message.contains("Alarms goes back to the template's value"), "{message}");
+    });
+}

@@ -179,3 +179,163 @@ fn room_for_the_users_tags_is_made_again_if_another_deliverys_fence_takes_it() {
         assert_eq!((users_tags(&world), landed(&world, &rollback.request, "UntagResource").len()), (48, 2));
     });
 }
+
+#[test]
+fn a_registry_call_repeated_from_a_context_with_a_raised_fence_keeps_the_journal_of_the_one_that_crashed() {
+    on_virtual_time(async {
+        let (world, mut stack) = running(Form::Registry, rolling()).await;
+        world.sim.keep_history();
+        for is_on in [true, false] {
+            world.call(
+                "UpdateService",
+                json!({ "cluster": CLUSTER, "service": SERVICE, "enableECSManagedTags": is_on }),
+            );
+            sleep(10.0).await;
+        }
+        let (while_on, mut crashed_at, mut looks) = (world.now() - 15.0, None, 0..);
+        let faults = Witness::inject(&world, move |world, call| {
+            let tags_of = |moment: f64| Fault::Apart(ecs_delta_sim::Lag { tags: world.now() - moment, rest: 0.0 });
+            match (call.api, crashed_at) {
+                // What looks like drift has it raise a fence, which does not show at once.
+                ("DescribeServices", None) if looks.next() < Some(3) => as_of(world, while_on),
+                ("UpdateService", None) => {
+                    crashed_at = Some(world.now());
+                    Fault::CrashAfter
+                }
+                ("DescribeServices", Some(at)) if world.now() < at + 30.0 => tags_of(at - 0.5),
+                _ => Fault::None,
+            }
+        });
+        stack.update(json!({ "EnableECSManagedTags": true })).await.ok();
+        faults.saw("UpdateService");
+        world.inject(|_, _| Fault::None);
+        stack.roll_back().await.ok();
+        assert_eq!(world.service()["enableECSManagedTags"], false);
+    });
+}
+
+both_forms!(
+    async fn a_pipelines_deployment_in_the_reply_to_a_resent_write_is_not_stopped(form: Form) {
+        let (world, mut stack) = running(form, rolling()).await;
+        sleep(10.0).await;
+        let (before, release, mut writes) = (world.now(), world.register("app:pipeline"), 0);
+        let faults = Witness::inject(&world, move |world, call| {
+            writes += usize::from(call.api == "UpdateService");
+            match (call.api, writes) {
+                ("UpdateService", 1) => {
+                    let release = release.clone();
+                    world.later(1.0, move |world| drop(world.start_pipeline(&release)));
+                    Fault::LoseReply
+                }
+                ("DescribeServices", 1) => Fault::Apart(ecs_delta_sim::Lag { tags: 0.0, rest: world.now() - before }),
+                _ => Fault::None,
+            }
+        });
+        let update = stack.update_until(json!({ "NetworkConfiguration": network(&["sg-b"]) }), Some(15.0)).await;
+        faults.saw("DescribeServices");
+        assert_eq!(landed(&world, &update.request, "UpdateService").len(), 2);
+        let rollback = stack.roll_back().await.ok();
+        assert_eq!(landed(&world, &rollback.request, "StopServiceDeployment").len(), 0);
+    }
+);
+
+#[test]
+fn a_rollbacks_retry_knows_its_way_without_the_stack_or_a_receipt() {
+    on_virtual_time(async {
+        let (world, mut stack) = running(Form::Custom, rolling()).await;
+        let released = world.register("app:pipeline");
+        world.start_pipeline(&released);
+        sleep(300.0).await;
+        world.deny(&["DescribeStacks", "StopServiceDeployment"]);
+        stack
+            .update(json!({ "TaskDefinition": world.register("stuck") , "Rollout": { "TimeoutMinutes": 5 } }))
+            .await
+            .fails(&[]);
+        let crash = Witness::once(&world, "UpdateService", Fault::CrashAfter);
+        stack.roll_back().await.ok();
+        crash.saw("UpdateService");
+        assert_eq!(world.primary()["taskDefinition"], released);
+    });
+}
+
+#[test]
+fn a_rollback_that_crashes_after_giving_up_its_journal_for_the_users_tags_still_restores_them() {
+    on_virtual_time(async {
+        let (world, mut stack) = running(Form::Custom, patched(&rolling(), &tags(48))).await;
+        let long = json!({ "key": "key-1", "value": "theirs".repeat(40) });
+        world.call("TagResource", json!({ "resourceArn": world.service()["serviceArn"], "tags": [long] }));
+        stack.update(json!({ "Tags": null })).await.ok();
+        assert!(world.tag("ecs-delta:update-2").is_some());
+        let crash = Witness::once(&world, "UntagResource", Fault::CrashAfter);
+        stack.roll_back().await.ok();
+        crash.saw("UntagResource");
+        assert_eq!(users_tags(&world), 48);
+    });
+}
+
+#[test]
+fn a_rollbacks_retry_finds_its_deployment_behind_a_pipelines() {
+    on_virtual_time(async {
+        let queue = json!({ "deploymentQueue": { "status": "ENABLED" } });
+        let (world, mut stack) = running_with_group(Form::Custom, code_deploy(), queue).await;
+        world.control(json!({ "Timing": { "start": 3, "healthy": 3, "drain": 3, "hook": 1, "settle": 0 } }));
+        stack.update(json!({ "LaunchType": null, "CapacityProviderStrategy": spot(1) })).await.ok();
+        stack.update(json!({ "CapacityProviderStrategy": spot(2) })).await.ok();
+        let mut release = Some(world.register("app:pipeline"));
+        let crash = Witness::inject(&world, move |world, call| {
+            let Some(release) = release.take_if(|_| call.api == "CreateDeployment") else { return Fault::None };
+            world.later(1.0, move |world| assert!(world.start_pipeline(&release).is_some()));
+            Fault::CrashAfter
+        });
+        let rollback = stack.roll_back().await.ok();
+        crash.saw("CreateDeployment");
+        assert_eq!(landed(&world, &rollback.request, "CreateDeployment").len(), 1);
+    });
+}
+
+/// Crashes just after CreateService, and hides the new service from the retry's first looks.
+fn crash_and_hide_the_new_service(world: &World) -> Witness {
+    let (mut made_at, mut hidden) = (None, 0..4);
+    Witness::inject(world, move |world, call| match (call.api, made_at) {
+        ("CreateService", None) => {
+            made_at = Some(world.now());
+            Fault::CrashAfter
+        }
+        ("DescribeServices", Some(at)) if world.now() > at + 50.0 && hidden.next().is_some() => {
+            Fault::Apart(ecs_delta_sim::Lag { tags: 0.0, rest: world.now() - at + 0.01 })
+        }
+        _ => Fault::None,
+    })
+}
+
+#[test]
+fn a_cancelled_creates_retry_removes_a_service_that_its_first_look_is_too_old_to_show() {
+    on_virtual_time(async {
+        let world = World::in_process().with_shop();
+        let mut stack = Stack::new(&world, Form::Custom, "shop");
+        let faults = crash_and_hide_the_new_service(&world);
+        stack.cancel_create_after = Some(5.0);
+        stack.create(patched(&rolling(), &json!({ "TaskDefinition": world.register("stuck") }))).await;
+        stack.begin_operation("ROLLBACK", "ROLLBACK_IN_PROGRESS");
+        world.quiesce().await;
+        faults.saw("DescribeServices");
+        assert_eq!(world.service()["status"], "INACTIVE");
+    });
+}
+
+#[test]
+fn a_cancelled_replacements_retry_removes_a_service_that_its_first_look_is_too_old_to_show() {
+    on_virtual_time(async {
+        let (world, mut stack) = running(Form::Custom, rolling()).await;
+        let faults = crash_and_hide_the_new_service(&world);
+        let edit = json!({ "ServiceName": "web2", "TaskDefinition": world.register("stuck") });
+        stack.update_until(edit, Some(5.0)).await;
+        stack.roll_back().await.ok();
+        world.quiesce().await;
+        faults.saw("DescribeServices");
+        assert_eq!(
+            [SERVICE, "web2"].map(|name| world.describe(CLUSTER, name)["status"].take()),
+            ["ACTIVE", "INACTIVE"]
+        );
+    });
+}

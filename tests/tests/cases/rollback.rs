@@ -241,3 +241,13 @@ fn a_brief_outage_of_cloud_formation_does_not_turn_a_rollback_into_an_update() {
         assert_eq!(world.count(), 40);
     });
 }
+
+both_forms!(
+    async fn a_rollbacks_own_code_deploy_deployment_is_watched_for_dying_tasks(form: Form) {
+        let (world, mut stack) = running(form, code_deploy()).await;
+        stack.update(json!({ "TaskDefinition": world.register("app:2") })).await.ok();
+        world.control(json!({ "Image": { "image": "app:1", "behaviour": "crash" } }));
+        let rollback = stack.roll_back().await.fails(&["web:1 failed"]);
+        assert!(rollback.seconds() < 600.0 && rollback.apis().contains(&"StopDeployment"));
+    }
+);

@@ -96,6 +96,8 @@ fn an_operation_that_has_been_rolled_back_never_goes_forward_again() {
     standing(&[undone(), stack(FORWARD, 990)]).is("ok Resting");
     standing(&[undone(), stack("UPDATE_COMPLETE", 500), stack(FORWARD, 990)]).is("ok Resting");
     standing(&[undone(), stack(FORWARD, 995)]).is("ok Forward");
+    let (trailing, own) = (listed(FORWARD, 990, "before", false), listed("UPDATE_ROLLBACK_COMPLETE", 990, "a", true));
+    standing(&[trailing.clone(), own, trailing]).is("ok RolledBack");
     standing(&[stack("UPDATE_ROLLBACK_FAILED", 990), stack(BACK, 990)]).is("ok RollingBack");
 }
 

@@ -112,10 +112,13 @@ fn an_account_with_short_arns_gets_one_more_try_without_tags() {
 #[test]
 fn a_cancelled_create_first_looks_for_what_an_unanswered_call_may_have_made() {
     let (w, state) = (&mut creating(), &mut fresh());
+    w.request.resource.stack_id = Some("arn:aws:cloudformation:us-east-1:123456789012:stack/shop/1".into());
     w.custom().stack("CREATE_IN_PROGRESS", 990).faults(CreateService).run(state, create).is("trouble");
-    w.stack("ROLLBACK_IN_PROGRESS", 990).at(1008).run(state, create).is("wait 2 Looking for the service*");
+    w.stack("ROLLBACK_IN_PROGRESS", 990).at(1008).run(state, create).is("wait 2 *show the new service.");
+    assert_eq!(w.input(UntagResource)["resourceArn"], "arn:aws:ecs:us-east-1:123456789012:service/shop/web");
+    w.answers(UntagResource, "ResourceNotFoundException").run(state, create).is("wait 2 Looking for the service*");
     w.at(1360).run(state, create).is("fail *rolled back or deleted*");
-    assert_eq!(w.sent, []);
+    assert!(w.sent.iter().all(|call| call.input["tagKeys"] == json!(["ecs-delta:probe"])));
 }
 
 #[test]
@@ -212,7 +215,14 @@ fn a_contested_report_is_read_back() {
 fn success_is_not_reported_for_a_service_that_another_delivery_is_removing() {
     let given_up = "fail Another delivery*";
     for (operation, discarding, expected) in [(ME, true, given_up), (ME, false, "ok"), ("other", true, "ok")] {
-        let flag = Flag { operation: operation.into(), edit: "e".into(), sent: 1.0, nonce: "n".into(), discarding };
+        let flag = Flag {
+            operation: operation.into(),
+            edit: "e".into(),
+            sent: 1.0,
+            nonce: "n".into(),
+            discarding,
+            undoing: false,
+        };
         let w = &mut creating();
         w.owns(released()).tagged(flag.to_tags(&Tags::new()).unwrap());
         w.step(&mut Report::new(None, false), report).is(expected);

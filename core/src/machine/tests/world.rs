@@ -306,7 +306,15 @@ impl World {
 
     fn scene<'a>(&'a self, seen: &'a Seen) -> Scene<'a> {
         let (request, give_up_at) = (&self.request, self.give_up_at);
-        Scene { request, seen, now: self.now, started: 1000.0, give_up_at, answer_by: give_up_at + 240.0 }
+        Scene {
+            request,
+            seen,
+            now: self.now,
+            started: 1000.0,
+            give_up_at,
+            answer_by: give_up_at + 240.0,
+            is_undoing: false,
+        }
     }
 
     /// False if the halt is for the test to see.

@@ -170,6 +170,8 @@ fn an_outdated_deployment_is_withdrawn_on_record_and_built_again_on_the_latest_r
     assert!(trail(&w) == "receipt, StopDeployment" && it.writer.launching == Launching::Idle);
     w.lists([ours(2, "Stopped"), rival]).becomes(serving([task_set(7)])).at(1010);
     w.on(CreateDeployment, json!({ "deploymentId": "d-8" })).run(&mut it, step).is("wait 1");
+    assert_eq!(w.writes(), [], "the new journal is saved in the context before its write");
+    w.run(&mut it, step).is("wait 1");
     assert!(w.input(CreateDeployment)["description"].text().ends_with("after=d-7"));
     assert!(w.receipt().withdrawn == ["d-2"] && w.journal().launch.unwrap().base == "ecs-svc/7");
     assert!(matches!(&it.writer.watch().unwrap().subject, Subject::Shift(it) if it.withdrawn == ["d-2"]));
@@ -228,7 +230,8 @@ fn a_deployments_journal_is_read_back_behind_a_new_fence_and_a_retry_needs_none(
 fn a_deployment_in_the_reply_to_a_mere_repeat_is_not_ours() {
     let (mut w, mut it) = leading_to(running([starting(3).with("taskDefinition", "web:2")]));
     w.becomes(released()).tagged(noted(journal("cut-off"))).at(1360).run(&mut it, step).is("wait 1");
-    assert!(!is_ours(&it) && w.writes() == [UpdateService]);
+    w.run(&mut it, step).is("wait 1");
+    assert!(!is_ours(&it) && w.writes() == [UpdateService] && w.receipt().deployment.is_none());
 }
 
 #[test]

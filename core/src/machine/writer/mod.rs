@@ -81,6 +81,11 @@ impl Writer {
         if let Effects::Awaited(watch) = &self.effects { Some(watch) } else { None }
     }
 
+    /// Whether a CodeDeploy deployment has been sent, and is yet to be waited for.
+    pub fn is_shifting(&self) -> bool {
+        matches!(&self.effects, Effects::Ahead(Watch { subject: Subject::Shift(_), .. }))
+    }
+
     /// Whether the operation has sent, or may have sent, a deployment of its own.
     pub fn has_launched(&self) -> bool {
         matches!(self.launching, Launching::Sent | Launching::InDoubt(..))

@@ -70,9 +70,11 @@ impl Writer {
         }
         self.learnt.applied.extend(rider.into_iter().flat_map(Write::codes));
         // A registry call that crashes is repeated from its saved state, whose fence is older than this journal.
-        let is_resumed = !scene.request.is_custom() && self.evidence.fence.was_slow(scene);
-        let Some((fence, _)) = fence else { return if is_resumed { wait(FIRST, "") } else { Err(Halt::Again) } };
-        self.evidence.fence = fence;
-        Err(Halt::Reread)
+        let is_resumed = !scene.request.is_custom() && self.evidence.fence.may_be_saved(scene);
+        let next = if fence.is_some() { Halt::Reread } else { Halt::Again };
+        if let Some((fence, _)) = fence {
+            self.evidence.fence = fence;
+        }
+        if is_resumed { wait(FIRST, "") } else { Err(next) }
     }
 }

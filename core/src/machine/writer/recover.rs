@@ -12,9 +12,9 @@ use crate::machine::shift::Shift;
 use crate::machine::watch::{Subject, Watch};
 use crate::model::Controller;
 use crate::observe;
-use crate::plan::{Fate, Plan};
+use crate::plan::{Effect, Fate, Plan};
 use crate::policy::{self, ROWS, Route, Row};
-use crate::records::Marker;
+use crate::records::{Launch, Marker};
 use crate::seen::{Halt, Sight, Step, wait};
 use crate::time::Seconds;
 use crate::view::{Fleet, Live};
@@ -131,6 +131,20 @@ impl Writer {
             return self.take_up(scene, live, id, 0.0, true);
         }
         Ok(())
+    }
+
+    /// A rollback notes no launch. Once a release has followed its deployment, and perhaps brought the update's values
+    /// back, only CodeDeploy's copy of our marker says that it has deployed. `since` is the update's launch.
+    pub fn take_up_superseded(&mut self, scene: &Scene, live: &Live, plan: &Plan, since: &Launch) -> Step {
+        if self.has_launched() || !plan.writes.iter().any(|write| write.effect == Effect::Deployment) {
+            return Ok(());
+        }
+        let group = self.gates.group(scene, live)?.clone();
+        let own = find_shifts(scene, &group, live, since, scene.request.id())?;
+        match own.iter().find(|it| !it.has_ended_badly() && !self.followed.contains(&it.id)) {
+            Some(own) => self.take_up(scene, live, &own.id, 0.0, true),
+            None => Ok(()),
+        }
     }
 
     /// Follows a deployment that this operation turns out to have started already.

@@ -39,7 +39,7 @@ impl Writer {
         receipt.answered.extend(write.codes());
         receipt.failed = false;
         (receipt.mark, receipt.settled) = (Some(mark), settled);
-        if let Some(id) = watch.as_ref().and_then(Watch::deployment) {
+        if let Some(id) = watch.as_ref().filter(|watch| watch.is_ours()).and_then(Watch::deployment) {
             receipt.deployment = Some(id.into());
             receipt.base = live.primary().filter(|_| after.is_none()).map(|base| base.id().into());
         }
@@ -91,7 +91,10 @@ impl Writer {
         if let Some(new) = after.primary().filter(|new| may_deploy && before.fleet(new.id()).is_none()) {
             // A repeat starts nothing, and its reply may name a deployment that the view was too old to show.
             let is_repeat = write.rows.iter().all(|row| is_repeat(plan, row));
-            return Some(self.rollout(scene, after, new.id(), new.created(), !is_repeat));
+            // After an unanswered write, any may be a repeat, and a release since then runs another revision.
+            let is_a_release = matches!(&self.launching, Launching::InDoubt(it, _) if !it.runs(new.task_definition()));
+            let ours = !is_repeat && (write.is_unrepeatable() || !is_a_release);
+            return Some(self.rollout(scene, after, new.id(), new.created(), ours));
         }
         let count = plan.change("DesiredCount").filter(|it| write.carries("DesiredCount") && it.live != it.target)?;
         let is_free = matches!(self.effects, Effects::None);
