@@ -298,7 +298,12 @@ fn is_from_earlier_operation(scene: &Scene, stack: &Stack, tags: &Tags) -> bool 
         journal.edit == scene.request.reverse_edit()
             && began.is_some_and(|began| began <= journal.started && began + ROUNDING <= scene.sent())
     };
-    Journal::from_tags(tags, Journal::UPDATE).is_some_and(|it| is_no_later(&it.stack, it.started) || is_its_second(&it))
+    // A rollback with nothing to revert leaves only its fence. So does an update that is first seen in its rollback.
+    let is_of_another_edit = |fence: &Flag| ![scene.request.edit(), scene.request.reverse_edit()].contains(&fence.edit);
+    let silent_rollback = Flag::from_tags(tags).filter(|fence| fence.undoing && is_of_another_edit(fence));
+    silent_rollback.is_some_and(|fence| is_no_later(&None, fence.sent))
+        || Journal::from_tags(tags, Journal::UPDATE)
+            .is_some_and(|it| is_no_later(&it.stack, it.started) || is_its_second(&it))
         || rollback.is_some_and(|receipt| is_no_later(&receipt.stack, receipt.started))
 }
 

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 const PAST_KEPT: usize = 4;
 /// Beyond this many tags, a journal gives up the saved values that are too large.
-pub const MOST_PARTS: usize = 4;
+const MOST_PARTS: usize = 4;
 /// A receipt only saves later operations time, so it is not insisted on.
 const RECEIPT_TRIES: u32 = 5;
 
@@ -192,7 +192,9 @@ impl Books {
         let mut wanted = Some(owner).filter(|owner| fits(&tags, owner)).unwrap_or_default();
         tags.extend(wanted.clone());
         // Without its journal it would only take the journal's place.
-        tags.entry(Journal::UPDATE.into()).or_default();
+        if !tags.contains_key(Receipt::KEY) {
+            tags.entry(Journal::UPDATE.into()).or_default();
+        }
         let receipt = self.receipt.as_ref().filter(|_| self.due > 0).map(Receipt::to_tags);
         wanted.extend(receipt.filter(|receipt| fits(&tags, receipt)).unwrap_or_default());
         if !wanted.is_empty() && !self.refused && live.is_taggable() {

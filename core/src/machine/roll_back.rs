@@ -1,7 +1,7 @@
 //! A stack rollback: find out what the update did, stop its deployment, then revert what it put there.
 
 use super::bearing::Bearing;
-use super::books::{MOST_PARTS, owner_update, removes_journal, tag_writes};
+use super::books::{owner_update, removes_journal, tag_writes};
 use super::fence::{Fence, await_absence};
 use super::hidden;
 use super::pacing::FRESH;
@@ -9,7 +9,7 @@ use super::scene::Scene;
 use super::undone::{Records, Undone};
 use super::writer::{UNTRACKED, Writer};
 use crate::arn::{ServiceArn, is_code_deploy_id};
-use crate::model::tags::{MAX_TAGS, fits, is_reserved};
+use crate::model::tags::{fits, is_reserved};
 use crate::model::{Controller, Tags};
 use crate::observe::{self, Place};
 use crate::plan::{self, Direction, Effect, Fate, Situation, StackTags};
@@ -136,14 +136,19 @@ impl RollBack {
             evidence.read_prior(scene, sight)?;
             if !matches!(self.trace, Trace::Recorded(_)) {
                 // Another delivery's first writes may have made the room that the update lacked.
-                let is_begun = scene.own_receipt(tags).is_some_and(|it| it.undoes.as_deref() == Some(UNTRACKED));
-                let is_untracked = is_begun
-                    || (could_not_keep_a_journal(scene, &sight.live, &evidence.fence, stack_tags)
-                        && !has_refused_tags(scene, &sight.live));
-                self.trace = match is_untracked {
-                    true => Trace::Untracked,
-                    false if has_given_up_the_journal(scene, &sight.live, stack_tags) => only_tags_remain(),
-                    false => Trace::Nothing,
+                let undoes = scene.own_receipt(tags).and_then(|receipt| receipt.undoes);
+                self.trace = match undoes {
+                    Some(undoes) if undoes == UNTRACKED => Trace::Untracked,
+                    Some(undoes) if !tags.contains_key(Journal::UPDATE) => {
+                        self.writer.undoes = Some(undoes.clone());
+                        only_tags_remain(undoes)
+                    }
+                    _ if could_not_keep_a_journal(scene, &sight.live, &evidence.fence, stack_tags)
+                        && !has_refused_tags(scene, &sight.live) =>
+                    {
+                        Trace::Untracked
+                    }
+                    _ => Trace::Nothing,
                 };
             }
         }
@@ -361,20 +366,11 @@ fn could_not_keep_a_journal(scene: &Scene, live: &Live, fence: &Fence, stack_tag
     !fits(&fullest, &needed) || (has_none && shows_the_update(scene, live))
 }
 
-/// A rollback's last act may be to remove a long journal, and put back the tags that the update had removed.
-/// True if an earlier attempt may have died between the two.
-fn has_given_up_the_journal(scene: &Scene, live: &Live, stack_tags: &StackTags) -> bool {
-    let (request, tags) = (scene.request, live.tags());
-    let undone = plan::merged_tags(&stack_tags.previous, &request.previous);
-    let mut missing = plan::merged_tags(&stack_tags.desired, &request.desired);
-    missing.retain(|key, _| !tags.contains_key(key) && !undone.contains_key(key));
-    let in_the_end = tags.keys().filter(|key| !is_reserved(key)).count() + missing.len();
-    !missing.is_empty() && !tags.contains_key(Journal::UPDATE) && in_the_end + 1 + MOST_PARTS > MAX_TAGS
-}
-
-fn only_tags_remain() -> Trace {
+/// A rollback's last act may be to remove the journal, so as to put back the user's tags. An attempt that dies
+/// between the two leaves its receipt.
+fn only_tags_remain(undoes: String) -> Trace {
     let wrote = policy::row("Tags").code.into();
-    let journal = Journal { operation: UNTRACKED.into(), wrote, settled: true, ..Journal::default() };
+    let journal = Journal { operation: undoes, wrote, settled: true, ..Journal::default() };
     Trace::Recorded(Records { journal, receipt: None }.into())
 }
 

@@ -102,6 +102,9 @@ pub(super) fn writes(situation: &Situation, plan: &mut Plan) -> Result<Vec<Write
         });
     }
     make_room(&now, &set, &mut removed)?;
+    if matches!(situation.direction, Direction::Rollback(_)) {
+        spare_receipt(&now, &set, &mut removed);
+    }
 
     let untag = (!removed.is_empty()).then(|| untag_call(live, &removed));
     let tag = (!set.is_empty()).then(|| tag_call(live, &set));
@@ -141,5 +144,13 @@ fn make_room(live: &Tags, set: &Tags, removed: &mut Vec<String>) -> Result<(), F
             return Err(Failure::refusal("Tags", &cause, "Remove some"));
         };
         removed.extend(kept.into_keys().filter(|key| key.starts_with(record)));
+    }
+}
+
+/// A long journal may leave room for the receipt that went before it, which a rollback's retry goes by.
+fn spare_receipt(live: &Tags, set: &Tags, removed: &mut Vec<String>) {
+    let others: Vec<_> = removed.iter().filter(|key| !key.starts_with(Receipt::KEY)).cloned().collect();
+    if records::fits(&live.clone().into_iter().filter(|(key, _)| !others.contains(key)).collect(), set) {
+        *removed = others;
     }
 }

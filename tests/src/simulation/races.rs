@@ -135,15 +135,17 @@ fn hides_a_write(history: &History, operation: &Operation, field: Field) -> bool
         .filter(is_unchecked)
         .filter_map(|call| Some((seen_before(history, call, field)?, call.at)))
         .collect();
-    // What a rollback returns to was seen on the look before the journal.
-    let journal = history.writes_of(operation).find(|call| writes_key(call, "ecs-delta:update"));
+    // What a rollback returns to was seen on the look before the first journal, which may have landed late.
+    let journals = history.writes_of(operation).filter(|call| writes_key(call, "ecs-delta:update"));
+    let noted = |call: &Call| Some((seen_before(history, call, field)?, call.at));
+    let first = journals.enumerate().filter(|(nth, call)| *nth == 0 || attempt_of(history, call).is_none());
     let is_undone =
         |index: usize| history.operations[index].answer.request == answer.request && history.is_rolled_back(index);
     // So was the count by which an unanswered write is judged.
     let is_in_doubt = field == Field::COUNT
         && history.attempts_of(operation).any(|it| it.api == "UpdateService" && !it.is_answered());
-    if let Some(journal) = journal.filter(|_| is_in_doubt || (0..history.operations.len()).any(is_undone)) {
-        windows.extend(seen_before(history, journal, field).map(|seen| (seen, journal.at)));
+    if is_in_doubt || (0..history.operations.len()).any(is_undone) {
+        windows.extend(first.filter_map(|(_, call)| noted(call)));
     }
     if writes.is_empty() {
         let looks = looks(history, &answer.request, None, answer.ended);
@@ -217,7 +219,10 @@ fn overwrote_its_journal(history: &History, update: &Operation, field: Field) ->
     journals.windows(2).any(|pair| {
         let is_unseen = seen_before(history, pair[1], Field::TAGS).is_some_and(|seen| seen < pair[0].at);
         let has_written = history.writes_of(update).any(|call| sets(call, field) && sender(call) != sender(pair[1]));
-        update.answer.duplicated && sender(pair[0]) != sender(pair[1]) && is_unseen && has_written
+        // A hand-over whose reply is lost makes two deliveries as well.
+        let first_goes_on =
+            history.attempts.iter().any(|it| Some(it.invocation) == sender(pair[0]) && it.at > pair[1].at);
+        (update.answer.duplicated || first_goes_on) && sender(pair[0]) != sender(pair[1]) && is_unseen && has_written
     })
 }
 
@@ -368,9 +373,12 @@ fn is_misdirected(history: &History, finding: &Finding) -> bool {
                 };
                 let mut silent = history.operations[..index].iter().rev().take_while(is_silent);
                 let after_silent_rollback = silent.any(|it| it.kind == Kind::Rollback);
+                // Requests are dated to the second.
+                let is_tied = history.is_rolled_back(index)
+                    && history.operations[index + 1].answer.began.floor() == operation.answer.began.floor();
                 (is_mirror && (operation.cancelled || is_blind))
                     || (is_all_stale && after_silent_rollback)
-                    || (is_blind && operation.cancelled)
+                    || (is_blind && (operation.cancelled || is_tied))
             }
             Kind::Create | Kind::Delete => false,
         }
@@ -387,6 +395,7 @@ fn is_misdirected(history: &History, finding: &Finding) -> bool {
         | Problem::Premature(_)
         | Problem::Straggled(_)
         | Problem::Foreign(_)
+        | Problem::OtherService(_)
         | Problem::Stray(_) => history.operations[..=finding.index].iter().rev().take(2).collect(),
         _ => Vec::new(),
     };

@@ -133,3 +133,25 @@ fn a_view_from_before_the_stack_was_made_does_not_turn_a_rollback_into_an_update
         assert_eq!(world.service()["desiredCount"], 5);
     });
 }
+
+#[test]
+fn an_update_after_a_rollback_that_reverted_nothing_is_not_taken_for_one() {
+    on_virtual_time(async {
+        let (world, mut stack) = running(Form::Custom, rolling()).await;
+        world.sim.keep_history();
+        stack.lead = 3.0;
+        // It is cancelled before the handler hears of it.
+        stack.begin_update(&json!({ "DesiredCount": 2 }));
+        sleep(5.0).await;
+        let rolling_back = stack.roll_back().await.ok().ended - 1.0;
+        sleep(10.0).await;
+        let until = world.now() + 60.0;
+        let faults = Witness::inject(&world, move |world, call| match call.api {
+            "DescribeStacks" if world.now() < until => as_of(world, rolling_back),
+            _ => Fault::None,
+        });
+        stack.update(json!({ "DesiredCount": 3 })).await.ok();
+        faults.saw("DescribeStacks");
+        assert_eq!(world.count(), 3);
+    });
+}

@@ -198,6 +198,9 @@ impl Writer {
             self.note(scene, situation, plan)?;
         }
         if write.effect == Effect::Tags {
+            if self.is_rollback() && tag_writes(plan).any(removes_journal) {
+                self.outlive_the_journal(scene, live)?;
+            }
             for call in tag_writes(plan) {
                 match scene.seen.send(call.clone())? {
                     // Another delivery's fence may have taken the room, and a new plan makes it again.
@@ -223,6 +226,19 @@ impl Writer {
             self.evidence.vouch(scene, sight)?;
         }
         self.send(scene, live, plan, write)
+    }
+
+    /// Goes on once a receipt says that this rollback has begun, for a retry that finds no journal.
+    fn outlive_the_journal(&mut self, scene: &Scene, live: &Live) -> Step {
+        if self.books.receipt.is_none() {
+            let mark = self.evidence.latest_mark(live);
+            self.amend(scene).mark = Some(mark);
+        }
+        if !self.books.is_receipt_due() {
+            return Ok(());
+        }
+        self.books.file_at_last(scene, live, Tags::new())?;
+        Err(Halt::Again)
     }
 
     /// A search or a slow look-up may have left the plan resting on an old view. A reply has no tags in it, and
