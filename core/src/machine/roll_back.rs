@@ -7,7 +7,7 @@ use super::hidden;
 use super::pacing::FRESH;
 use super::scene::Scene;
 use super::undone::{Records, Undone};
-use super::writer::{UNTRACKED, Writer};
+use super::writer::{Effects, UNTRACKED, Writer};
 use crate::arn::{ServiceArn, is_code_deploy_id};
 use crate::model::tags::{fits, is_reserved};
 use crate::model::{Controller, Tags};
@@ -244,10 +244,11 @@ impl RollBack {
         // No view shows our own task set before its deployment has shifted traffic, and that has to be watched.
         let is_sure = writer.is_shifting() || writer.evidence.vouch(scene, sight)? || is_untouched;
         writer.doubt_unless(is_sure)?;
-        let mut plan = writer.plan(scene, situation)?;
-        // A retry goes by the journal, or by the user's tags that left no room for one.
+        let mut plan = writer.plan(scene, sight, situation)?;
+        // A retry goes by the journal, or by the user's tags that left no room for one, so those stay to the end.
         if matches!(self.trace, Trace::Untracked) || tag_writes(&plan).any(removes_journal) {
             plan.writes.sort_by_key(|write| write.effect == Effect::Tags);
+            plan.writes.retain(|write| write.effect != Effect::Tags || matches!(writer.effects, Effects::None));
         }
         let tags = policy::row("Tags");
         if plan.change(tags.path).is_some() && !writer.learnt.applied.contains(tags.code) {

@@ -63,7 +63,7 @@ impl Update {
             learnt: writer.learnt.clone(),
             ..Situation::new(&request.previous, &request.desired, &live)
         };
-        let plan = writer.plan(scene, &situation)?;
+        let plan = writer.plan(scene, sight, &situation)?;
         plan::check_owner(&live, &plan, &request.resource)?;
         if let Some(replacement) = plan.replacement {
             return Ok(End::Replace(replacement));

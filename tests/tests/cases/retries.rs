@@ -339,3 +339,16 @@ fn a_cancelled_replacements_retry_removes_a_service_that_its_first_look_is_too_o
         );
     });
 }
+
+#[test]
+fn a_rollback_with_no_journal_keeps_the_tags_that_say_so_until_its_deployment_has_ended() {
+    on_virtual_time(async {
+        let (world, mut stack) = running(Form::Custom, code_deploy()).await;
+        world.control(json!({ "Timing": { "start": 200 } }));
+        stack.update(patched(&tags(49), &json!({ "TaskDefinition": world.register("app:2") }))).await.ok();
+        let crash = Witness::once(&world, "UntagResource", Fault::CrashAfter);
+        stack.roll_back().await.ok();
+        crash.saw("UntagResource");
+        assert_eq!((world.primary()["taskDefinition"].take(), users_tags(&world)), (td(1).into(), 0));
+    });
+}

@@ -155,3 +155,29 @@ fn an_update_after_a_rollback_that_reverted_nothing_is_not_taken_for_one() {
         assert_eq!(world.count(), 3);
     });
 }
+
+both_forms!(
+    async fn a_rollback_is_not_refused_for_a_setting_that_it_has_reverted_itself(form: Form) {
+        let (world, mut stack) = running(form, code_deploy()).await;
+        let canary = json!({ "CanaryBakeTimeInMinutes": 1, "CanaryPercent": 1 });
+        let config = json!({ "Strategy": "CANARY", "CanaryConfiguration": canary });
+        world.sim.keep_history();
+        stack
+            .update(json!({ "DeploymentController": { "Type": "ECS" }, "DeploymentConfiguration": config }))
+            .await
+            .ok();
+        sleep(10.0).await;
+        let (before, mut writes, mut stale) = (world.now(), 0, 0..2);
+        let faults = Witness::inject(&world, move |world, call| {
+            writes += usize::from(call.api == "UpdateService");
+            match (call.api, writes) {
+                ("UpdateService", 2) => Fault::LoseReply,
+                ("DescribeServices", 2) if stale.next().is_some() => as_of(world, before),
+                _ => Fault::None,
+            }
+        });
+        stack.roll_back().await.ok();
+        faults.saw("DescribeServices");
+        assert_eq!(world.service()["deploymentController"]["type"], "CODE_DEPLOY");
+    }
+);

@@ -137,8 +137,14 @@ impl Writer {
     }
 
     /// The plan, once the task definition that it deploys is an exact, ACTIVE revision.
-    pub fn plan(&mut self, scene: &Scene, situation: &Situation) -> Step<Plan> {
-        let plan = plan::plan(situation)?;
+    pub fn plan(&mut self, scene: &Scene, sight: &Sight, situation: &Situation) -> Step<Plan> {
+        let plan = plan::plan(situation);
+        // What stands in the way may be a setting that has been changed since this view, by this stack operation.
+        let follows_writes = self.is_rollback() || self.books.receipt.is_some();
+        if plan.is_err() && follows_writes && !self.evidence.vouch(scene, sight)? {
+            self.evidence.be_patient(scene)?;
+        }
+        let plan = plan?;
         let is_new = plan.change("TaskDefinition").is_some_and(|change| change.live != change.target);
         let deploys =
             |write: &&Write| write.effect == Effect::Deployment || (is_new && write.carries("TaskDefinition"));
