@@ -106,17 +106,13 @@ impl Bearing {
     /// Once an operation has been seen under way or rolled back, a view from before that moment is no news.
     fn take(&mut self, stack: Stack) {
         let outdates = |known: &Stack| {
-            // One that has been seen going forward is not the next operation, whatever id it is listed under.
-            let is_other = known.lists_rollback
-                && known.operation.id != stack.operation.id
-                && self.forward.as_ref() != Some(&stack.operation);
             let is_binding = match known.phase {
                 StackPhase::Forward | StackPhase::RollingBack => true,
                 // A rollback that has failed can be continued, but its operation never goes forward again.
                 StackPhase::RolledBack => stack.phase != StackPhase::RollingBack,
                 _ => false,
             };
-            is_binding && stack.is_before(known) && !(is_other && known.operation.began == stack.operation.began)
+            is_binding && stack.is_before(known)
         };
         if !self.stack.as_ref().is_some_and(outdates) {
             if stack.phase == StackPhase::Forward {
@@ -299,9 +295,12 @@ fn is_from_earlier_operation(scene: &Scene, stack: &Stack, tags: &Tags) -> bool 
             && began.is_some_and(|began| began <= journal.started && began + ROUNDING <= scene.sent())
     };
     // A rollback with nothing to revert leaves only its fence. So does an update that is first seen in its rollback.
-    let is_of_another_edit = |fence: &Flag| ![scene.request.edit(), scene.request.reverse_edit()].contains(&fence.edit);
-    let silent_rollback = Flag::from_tags(tags).filter(|fence| fence.undoing && is_of_another_edit(fence));
-    silent_rollback.is_some_and(|fence| is_no_later(&None, fence.sent))
+    let has_had_turn = |fence: &Flag| {
+        stack.phase == StackPhase::Forward
+            || ![scene.request.edit(), scene.request.reverse_edit()].contains(&fence.edit)
+    };
+    let rolled_back = Flag::from_tags(tags).filter(has_had_turn).and_then(|fence| fence.undoing);
+    began.zip(rolled_back).is_some_and(|(began, rolled_back)| began <= rolled_back)
         || Journal::from_tags(tags, Journal::UPDATE)
             .is_some_and(|it| is_no_later(&it.stack, it.started) || is_its_second(&it))
         || rollback.is_some_and(|receipt| is_no_later(&receipt.stack, receipt.started))
@@ -321,6 +320,6 @@ fn guess(scene: &Scene, live: Option<&Live>, reversed: Option<Journal>) -> Way {
     };
     let unproven = reversed.and_then(|journal| journal.launch).zip(live).is_some_and(is_unproven);
     let fence = live.and_then(|live| Flag::from_tags(&live.tags()));
-    let has_begun = fence.is_some_and(|fence| fence.undoing && fence.operation == request.id());
+    let has_begun = fence.is_some_and(|fence| fence.undoing.is_some() && fence.operation == request.id());
     if refused || unproven || has_begun { Way::Back } else { Way::Forward }
 }

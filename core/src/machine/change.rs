@@ -42,7 +42,10 @@ impl Change {
             Self::Undecided => Err(Halt::Again),
             Self::Import => import::step(scene, &bearing.stack_tags(scene, None)).map(|note| (None, note)),
             Self::RollBack(rollback) => {
-                rollback.step(&Scene { is_undoing: true, ..*scene }, bearing).map(|end| (end.service, end.note))
+                let began = bearing.operation().and_then(|operation| operation.began);
+                rollback
+                    .step(&Scene { undoing: began.or(Some(0.0)), ..*scene }, bearing)
+                    .map(|end| (end.service, end.note))
             }
             Self::Replace(create) => create.step(scene, bearing).map(|note| (create.service.clone(), note)),
             Self::Update(update) => match update.step(scene, bearing)? {

@@ -37,7 +37,7 @@ pub enum Outcome {
 pub fn decide(request: &Request, progress: &mut Progress, seen: &Seen, now: Seconds) -> Decision {
     let mut next = progress.clone();
     let (give_up_at, answer_by) = (next.give_up_at(request), next.answer_by(request));
-    let scene = Scene { request, seen, now, started: next.started, give_up_at, answer_by, is_undoing: false };
+    let scene = Scene { request, seen, now, started: next.started, give_up_at, answer_by, undoing: None };
     let step = take_step(&scene, &mut next);
     next.service = next.service.take().or_else(|| next.creation()?.service.clone());
     let decision = match step {

@@ -171,6 +171,6 @@ fn nonce(scene: &Scene) -> String {
 
 fn flag(scene: &Scene, nonce: &str, discarding: bool) -> Flag {
     let request = scene.request;
-    let (operation, undoing) = (request.id().into(), scene.is_undoing);
+    let (operation, undoing) = (request.id().into(), scene.undoing);
     Flag { operation, edit: request.edit(), sent: scene.sent(), nonce: nonce.into(), discarding, undoing }
 }

@@ -21,8 +21,8 @@ pub struct Scene<'a> {
     /// When to stop waiting, leaving time to clean up.
     pub give_up_at: Seconds,
     pub answer_by: Seconds,
-    /// The request has been found to be a rollback.
-    pub is_undoing: bool,
+    /// What its fences say, once the request has been found to be a rollback.
+    pub undoing: Option<Seconds>,
 }
 
 impl<'a> Scene<'a> {

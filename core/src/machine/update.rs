@@ -80,7 +80,8 @@ impl Update {
         }
         writer.make_way(scene, &live, &plan)?;
 
-        let is_drifted = plan.changes.iter().any(|change| is_surprising(change, &situation.learnt.applied));
+        let has_bystander = plan::has_drifted_bystander(&situation, &plan);
+        let is_drifted = has_bystander || plan.changes.iter().any(|it| is_surprising(it, &situation.learnt.applied));
         // A deployment's journal is read back anyway, which shows whatever has happened since.
         let blind = (bearing.is_prompt(scene) || (bearing.was_prompt && plan.restarts_tasks()))
             && !is_drifted
@@ -89,7 +90,7 @@ impl Update {
             && owner.is_some_and(|owner| owner.adopted == request.previous.adopts())
             && (writer.books.journal.is_some() || !looks_like_a_repeat(scene, &live, &plan));
         if !blind && !is_idle {
-            self.weigh(scene, sight, &plan, is_drifted)?;
+            self.weigh(scene, sight, &plan, is_drifted, has_bystander)?;
         }
         let writer = &mut self.writer;
         writer.is_revision_hidden = !is_whole;
@@ -107,7 +108,7 @@ impl Update {
     }
 
     /// Goes on once the view is good enough to plan on.
-    fn weigh(&mut self, scene: &Scene, sight: &Sight, plan: &Plan, is_drifted: bool) -> Step {
+    fn weigh(&mut self, scene: &Scene, sight: &Sight, plan: &Plan, is_drifted: bool, has_bystander: bool) -> Step {
         let writer = &mut self.writer;
         let is_sure = writer.evidence.vouch(scene, sight)?;
         let tags = policy::row("Tags");
@@ -129,8 +130,9 @@ impl Update {
                 && is_surprising(it, &writer.learnt.applied)
                 && writer.learnt.unsure.contains(it.row.code)
         };
-        let is_doubtful =
-            writer.books.journal.as_ref().is_none_or(is_news) || plan.changes.iter().any(is_taken_on_trust);
+        let is_doubtful = writer.books.journal.as_ref().is_none_or(is_news)
+            || plan.changes.iter().any(is_taken_on_trust)
+            || has_bystander;
         if !is_sure && is_drifted && is_doubtful {
             writer.evidence.be_patient(scene)?;
         }

@@ -31,7 +31,7 @@ pub use create::{assumed_live, check_creatable, create_call, generated_name};
 pub use delete::{Spared, delete_call, reason_to_spare};
 use outcome::Stages;
 pub use outcome::{Change, Effect, Fate, Plan, Replacement, Write};
-pub use overwritten::{note_overwritten, saved_value};
+pub use overwritten::{has_drifted_bystander, note_overwritten, saved_value};
 pub use release::Release;
 pub use remarks::{idle_options, resting_family};
 pub use situation::{Direction, Learnt, Situation, StackTags};

@@ -1,9 +1,10 @@
 //! What a write overwrites that a rollback could not work out from the two templates.
 
+use super::changes::reads_back_as;
 use super::outcome::{Change, Plan, Write};
 use super::situation::Situation;
 use crate::json::JsonExt;
-use crate::policy::{self, Source};
+use crate::policy::{self, Row, Source};
 use crate::records::Journal;
 use serde_json::Value;
 
@@ -22,13 +23,30 @@ fn side_effects(write: &Write, path: &str) -> &'static [&'static str] {
     }
 }
 
+fn affected_by(write: &Write) -> impl Iterator<Item = &'static Row> {
+    let paths = write.rows.iter().flat_map(|row| side_effects(write, row.path));
+    paths.filter(|path| !write.carries(path)).map(|path| policy::row(path))
+}
+
+/// Whether a row that ECS will change along with the plan's is otherwise than the previous template left it.
+pub fn has_drifted_bystander(situation: &Situation, plan: &Plan) -> bool {
+    let Situation { previous, live, .. } = situation;
+    let is_drifted = |row: &Row| {
+        let declared = previous.meaning().get(row.path);
+        !previous.get(row.path).is_null() && !reads_back_as(row, declared, live.get(row.path))
+    };
+    plan.writes.iter().flat_map(affected_by).any(is_drifted)
+}
+
 pub fn note_overwritten(journal: &mut Journal, situation: &Situation, plan: &Plan, write: &Write) {
     for change in write.rows.iter().filter_map(|row| plan.change(row.path)) {
         note(journal, change);
     }
-    let affected = write.rows.iter().flat_map(|row| side_effects(write, row.path));
-    for row in affected.filter(|path| !write.carries(path)).map(|path| policy::row(path)) {
-        if !journal.has_written(row) {
+    // While the cause has yet to land, a later view has the better word on what it will overwrite.
+    let is_ahead = |row: &&'static Row| plan.change(row.path).is_some_and(|change| change.live != change.target);
+    let is_unlanded = write.rows.iter().filter(|row| !side_effects(write, row.path).is_empty()).all(is_ahead);
+    for row in affected_by(write) {
+        if !journal.has_written(row) || (is_unlanded && journal.put.get(&row.code) == Some(&Value::Null)) {
             // What it becomes is ECS's choice, so it is put down as unknown.
             journal.note(row, Some(situation.live.get(row.path).clone()), Some(Value::Null));
         }

@@ -20,8 +20,8 @@ pub struct Flag {
     pub nonce: String,
     /// The operation means to remove the service that it made.
     pub discarding: bool,
-    /// The operation has been found to be a rollback.
-    pub undoing: bool,
+    /// The operation has been found to be a rollback, of the stack's update that began then. 0 if that is unknown.
+    pub undoing: Option<Seconds>,
 }
 
 impl Flag {
@@ -35,7 +35,7 @@ impl Flag {
             sent: fields.time("at")?,
             nonce: fields.get("fence")?,
             discarding: fields.get("discarding").is_some(),
-            undoing: fields.get("undoing").is_some(),
+            undoing: fields.time("undoing"),
         })
     }
 
@@ -50,7 +50,7 @@ impl Flag {
                 ("at", &self.sent.to_string()),
                 ("fence", &self.nonce),
                 ("discarding", flag(self.discarding)),
-                ("undoing", flag(self.undoing)),
+                ("undoing", &self.undoing.map(|began| began.to_string()).unwrap_or_default()),
             ]);
             return Some([(Self::KEY.into(), text)].into());
         }

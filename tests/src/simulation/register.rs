@@ -30,7 +30,7 @@ pub fn standing(history: &History, field: Field, at: Seconds, pending: Option<us
         let updates = operation.kind == Kind::Update && kept && !operation.replaces() && operation.concerns(field);
         (operation.kind == Kind::Create || updates).then(|| own_claim(operation, field))
     });
-    let mut claims: Vec<Claim> = others(history, field).chain(ours).collect();
+    let mut claims: Vec<Claim> = others(history, field).chain(ours).chain(left_to_finish(history, field)).collect();
     claims.retain(|claim| claim.from <= at);
     let spans: Vec<_> = claims.iter().map(|claim| (claim.from, claim.by)).collect();
     claims.retain(|claim| !spans.iter().any(|&(from, by)| from > claim.until && by <= at));
@@ -49,6 +49,20 @@ pub fn standing(history: &History, field: Field, at: Seconds, pending: Option<us
         claims.extend(claims.iter().filter_map(without).collect::<Vec<_>>());
     }
     claims
+}
+
+/// What a CodeDeploy deployment shipped after its update's rollback. That it was left running is the finding.
+fn left_to_finish(history: &History, field: Field) -> impl Iterator<Item = Claim> {
+    let pairs = history.operations.windows(2).filter(|pair| pair[1].kind == Kind::Rollback);
+    pairs.filter(move |pair| field.starts_tasks() && pair[0].touched.contains(&field)).filter_map(move |pair| {
+        let (update, from) = (&pair[0], pair[1].answer.ended);
+        let started = history.started_by(&update.answer.request);
+        let is_left =
+            |id: &&str| id.starts_with("d-") && pair[1].deployments.get(*id).is_some_and(|it| it.is_running());
+        let left = history.deployments.get(started.iter().map(|(_, id)| *id).find(is_left)?)?;
+        let until = left.ended.filter(|_| left.succeeded && left.shifted > Some(from))?;
+        Some(Claim { value: field.declared(&update.properties), from, by: Seconds::INFINITY, until })
+    })
 }
 
 /// What the autoscaler, the pipeline and people wrote.

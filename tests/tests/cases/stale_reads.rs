@@ -181,3 +181,45 @@ both_forms!(
         assert_eq!(world.service()["deploymentController"]["type"], "CODE_DEPLOY");
     }
 );
+
+#[test]
+fn a_late_delivery_of_a_rollback_that_reverted_nothing_is_not_taken_for_an_update() {
+    on_virtual_time(async {
+        let (world, mut stack) = running(Form::Custom, rolling()).await;
+        world.sim.keep_history();
+        world.autoscale(5);
+        stack.begin_update(&json!({ "DesiredCount": 3 }));
+        sleep(5.0).await;
+        let going_forward = world.now() - 1.0;
+        stack.duplicate_after = Some(60.0);
+        stack.roll_back().await.ok();
+        let faults = Witness::inject(&world, move |world, call| match call.api {
+            "DescribeStacks" => as_of(world, going_forward),
+            _ => Fault::None,
+        });
+        world.quiesce().await;
+        faults.saw("DescribeStacks");
+        assert_eq!(world.count(), 5);
+    });
+}
+
+both_forms!(
+    async fn what_ecs_changes_as_a_side_effect_is_not_saved_from_a_view_before_the_last_update(form: Form) {
+        let (world, mut stack) = running(form, rolling()).await;
+        world.sim.keep_history();
+        sleep(10.0).await;
+        let before = world.now();
+        stack.update(json!({ "DeploymentConfiguration": { "BakeTimeInMinutes": 1 } })).await.ok();
+        sleep(10.0).await;
+        let faults = Witness::inject(&world, move |world, call| match call.api {
+            "DescribeServices" if world.now() < before + 60.0 => {
+                Fault::Apart(Lag { tags: 0.0, rest: world.now() - before })
+            }
+            _ => Fault::None,
+        });
+        stack.update(json!({ "DeploymentConfiguration": { "Strategy": "BLUE_GREEN" } })).await.ok();
+        faults.saw("DescribeServices");
+        stack.roll_back().await.ok();
+        assert_eq!(world.service()["deploymentConfiguration"]["bakeTimeInMinutes"], 1);
+    }
+);

@@ -85,7 +85,8 @@ fn a_view_from_before_an_operation_under_way_is_no_news() {
     standing(&[stack(FORWARD, 990), stack("UPDATE_COMPLETE", 500)]).is("ok Forward");
     standing(&[stack(BACK, 990), stack(FORWARD, 990)]).is("ok RollingBack");
     standing(&[stack("UPDATE_COMPLETE", 990), stack(FORWARD, 990)]).is("ok Forward");
-    standing(&[listed(BACK, 990, "a", true), listed(FORWARD, 990, "b", false)]).is("ok Forward");
+    standing(&[listed(BACK, 990, "a", true), listed(FORWARD, 995, "b", false)]).is("ok Forward");
+    standing(&[listed(BACK, 990, "a", true), listed(FORWARD, 990, "trailing", false)]).is("ok RollingBack");
     standing(&[listed(BACK, 990, "a", true), listed(FORWARD, 990, "a", false)]).is("ok RollingBack");
     standing(&[listed(BACK, 990, "a", true), listed(FORWARD, 500, "b", false)]).is("ok RollingBack");
 }

@@ -221,7 +221,7 @@ fn success_is_not_reported_for_a_service_that_another_delivery_is_removing() {
             sent: 1.0,
             nonce: "n".into(),
             discarding,
-            undoing: false,
+            undoing: None,
         };
         let w = &mut creating();
         w.owns(released()).tagged(flag.to_tags(&Tags::new()).unwrap());

@@ -313,7 +313,7 @@ impl World {
             started: 1000.0,
             give_up_at,
             answer_by: give_up_at + 240.0,
-            is_undoing: false,
+            undoing: None,
         }
     }
 
