@@ -40,7 +40,7 @@ test-external: package $(foreach it,check sam aws cdk-floor cdk-pinned,.tools/$(
 		examples/cdk/node_modules/.installed target/test-release/.cdk
 	cargo build --workspace --bins --locked
 	$(PYTHON) tools/release.py --profile unoptimized target/test-release
-	$(CHECK)/pytest $(PYTEST_FLAGS)
+	$(CHECK)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(PYTEST_FLAGS)
 
 target/test-release/.cdk: dist/handler.zip cdk/node_modules/.installed $(CDK_SOURCES) $(wildcard cdk/scripts/*)
 	cd cdk && npm run package -- $(abspath $(@D))
