@@ -32,6 +32,8 @@ pub struct Books {
     due: u32,
     /// The journal has been throttled. Other services are waiting to write theirs, so a receipt waits until the end.
     pub is_crowded: bool,
+    /// A write of the journal has gone unanswered. It may yet land on a later one, and leave only the receipt to go by.
+    is_exposed: bool,
     /// ECS has refused our tags.
     refused: bool,
 }
@@ -138,8 +140,9 @@ impl Books {
             self.is_crowded |= reply.is_err_and(|error| error.kind == ErrorKind::Throttled);
             if reply.is_err_and(|error| error.may_have_landed()) {
                 // It is ours, whenever it shows.
-                self.journal = Some(journal.clone());
+                (self.journal, self.is_exposed) = (Some(journal.clone()), true);
             }
+            self.is_crowded &= !self.is_exposed;
             match reply {
                 // The view showed room that is gone. Without the note, a rollback would miss the write.
                 Err(error) if means_no_room(error) && scene.is_patient(scene.started, PATIENCE) => {

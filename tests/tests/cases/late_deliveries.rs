@@ -170,3 +170,29 @@ fn a_cancelled_updates_deployment_that_lands_late_is_not_left_running() {
         assert_eq!(on_virtual_time(cancel_during_the_search(8.0, straggle, "CreateDeployment")).deployments, 1);
     }
 }
+
+both_forms!(
+    async fn a_journal_that_lands_late_on_a_newer_one_does_not_hide_the_deployment_from_the_rollback(form: Form) {
+        let (world, mut stack) = running(form, rolling()).await;
+        let (release, mut journals) = (world.register("app:pipeline"), 0..);
+        let faults = Witness::inject(&world, move |world, call| {
+            if !String::from_utf8_lossy(call.body).contains("ecs-delta:update") {
+                return Fault::None;
+            }
+            match journals.next() {
+                Some(0) => Fault::Throttle,
+                Some(1) => {
+                    world.start_pipeline(&release);
+                    Fault::LandsLate(25.0)
+                }
+                _ => Fault::None,
+            }
+        });
+        let forced = json!({ "EnableForceNewDeployment": true, "ForceNewDeploymentNonce": "1" });
+        let update = stack.update_until(json!({ "ForceNewDeployment": forced }), Some(30.0)).await;
+        faults.saw("TagResource");
+        assert_eq!(landed(&world, &update.request, "UpdateService").len(), 1);
+        let rollback = stack.roll_back().await.ok();
+        assert_eq!(landed(&world, &rollback.request, "StopServiceDeployment").len(), 1);
+    }
+);
