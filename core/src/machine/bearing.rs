@@ -299,8 +299,13 @@ fn is_from_earlier_operation(scene: &Scene, stack: &Stack, tags: &Tags) -> bool 
         stack.phase == StackPhase::Forward
             || ![scene.request.edit(), scene.request.reverse_edit()].contains(&fence.edit)
     };
-    let rolled_back = Flag::from_tags(tags).filter(has_had_turn).and_then(|fence| fence.undoing);
-    began.zip(rolled_back).is_some_and(|(began, rolled_back)| began <= rolled_back)
+    let is_rolled_back = |fence: Flag| {
+        let may_be_next = |began: Seconds| fence.operation != scene.request.id() && began + ROUNDING >= scene.sent();
+        began
+            .zip(fence.undoing)
+            .is_some_and(|(began, undone)| began < undone || (began == undone && !may_be_next(began)))
+    };
+    Flag::from_tags(tags).filter(has_had_turn).is_some_and(is_rolled_back)
         || Journal::from_tags(tags, Journal::UPDATE)
             .is_some_and(|it| is_no_later(&it.stack, it.started) || is_its_second(&it))
         || rollback.is_some_and(|receipt| is_no_later(&receipt.stack, receipt.started))
