@@ -34,7 +34,14 @@ Parameters:
     ConstraintDescription: must be application names, not ARNs
     Default: "*"
   AllowRegisterTaskDefinition:
-    Description: Grant ecs:RegisterTaskDefinition, which only Rollout.ReviveTaskDefinition needs.
+    Description: Grant ecs:RegisterTaskDefinition, which KeepLiveImages and Rollout.ReviveTaskDefinition need.
+    Type: String
+    AllowedValues: ["true", "false"]
+    Default: "false"
+  AllowDeregisterTaskDefinition:
+    Description: >-
+      Grant ecs:DeregisterTaskDefinition, so that a rollback retires the revision that KeepLiveImages had registered.
+      IAM cannot narrow it to a family.
     Type: String
     AllowedValues: ["true", "false"]
     Default: "false"
@@ -78,6 +85,7 @@ Conditions:
   AllClusters: !Equals [!Select [0, !Ref Clusters], "*"]
   PassRoles: !Not [!Equals [!Select [0, !Ref PassableRoleArns], ""]]
   RegisterTaskDefinitions: !Equals [!Ref AllowRegisterTaskDefinition, "true"]
+  DeregisterTaskDefinitions: !Equals [!Ref AllowDeregisterTaskDefinition, "true"]
   Bounded: !Not [!Equals [!Ref PermissionsBoundaryArn, ""]]
   # Path is create-only, so the default stays unwritten: spelling it out could replace an installed role.
   OwnPath: !Not [!Equals [!Ref RolePath, /]]
@@ -254,19 +262,37 @@ Resources:
             - !Ref AWS::NoValue
           - !If
             - RegisterTaskDefinitions
-            - Sid: ReviveTaskDefinitions
+            - Sid: RegisterCopies
               Effect: Allow
               Action: ecs:RegisterTaskDefinition
               Resource: !Sub arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:task-definition/*
             - !Ref AWS::NoValue
           - !If
             - RegisterTaskDefinitions
-            - Sid: TagRevivedTaskDefinitions
+            - Sid: TagCopies
               Effect: Allow
               Action: ecs:TagResource
               Resource: !Sub arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:task-definition/*
               Condition:
                 StringEquals: {ecs:CreateAction: RegisterTaskDefinition}
+            - !Ref AWS::NoValue
+          - !If
+            - RegisterTaskDefinitions
+            - Sid: FindCopies
+              Effect: Allow
+              Action: ecs:ListTaskDefinitions
+              Resource: "*"
+              Condition:
+                StringEquals: {aws:RequestedRegion: !Ref AWS::Region}
+            - !Ref AWS::NoValue
+          - !If
+            - DeregisterTaskDefinitions
+            - Sid: RetireFailedCopies
+              Effect: Allow
+              Action: ecs:DeregisterTaskDefinition
+              Resource: "*"
+              Condition:
+                StringEquals: {aws:RequestedRegion: !Ref AWS::Region}
             - !Ref AWS::NoValue
 
   # What AWS's own policy for writers of encrypted logs has (CloudWatchLogsAPIKeyAccess).

@@ -18,7 +18,8 @@ Examples:
     ecs-delta install --export out
 
 Parameters: Forms, PassableRoleArns, Clusters, CodeDeployApplications, AllowRegisterTaskDefinition,
-LogRetentionDays, FunctionName, ServiceTokenExportName, PermissionsBoundaryArn, RolePath, LogKmsKeyArn.
+AllowDeregisterTaskDefinition, LogRetentionDays, FunctionName, ServiceTokenExportName, PermissionsBoundaryArn,
+RolePath, LogKmsKeyArn.
 
 Exit status: 0, or 1 on an error, a refusal or a no.";
 
