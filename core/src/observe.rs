@@ -139,6 +139,11 @@ pub fn with_revision(seen: &Seen, live: &Live) -> Step<Live> {
     Ok(live.clone().with_revision(revision(seen, &arn)?.clone()))
 }
 
+/// The look at a task definition that every step makes, so that one reply serves all.
+pub fn description(name: &str) -> Call {
+    Call::new(Api::DescribeTaskDefinition, json!({ "taskDefinition": name, "include": ["TAGS"] }))
+}
+
 /// Says so if the family that the template rests on has a later revision than the service runs.
 pub fn moved_family(seen: &Seen, previous: &Properties, desired: &Properties, live: &Live) -> Step<Option<String>> {
     let Some(family) = resting_family(previous, desired) else { return Ok(None) };

@@ -76,6 +76,7 @@ static APIS: &[Api] = &[
          requiresCompatibilities* cpu memory tags* pidMode ipcMode proxyConfiguration% inferenceAccelerators* \
          ephemeralStorage% runtimePlatform% enableFaultInjection? trustedExecutionConfiguration%"),
     api(ECS, "DeregisterTaskDefinition", Write(task_definitions::deregister), "!taskDefinition"),
+    api(ECS, "ListTaskDefinitions", Read(task_definitions::list), "!familyPrefix status sort nextToken maxResults#"),
     api(ECS, "CreateCluster", Write(clusters::create),
         "clusterName tags* settings* configuration% capacityProviders* defaultCapacityProviderStrategy* \
          serviceConnectDefaults%"),

@@ -15,7 +15,7 @@ const BUCKETS: &[(f64, f64, &[&str])] = &[
     (20.0, 1.0, &["CreateCluster", "DeleteCluster"]),
     (50.0, 20.0, &["DescribeClusters", "ListClusters"]),
     (20.0, 1.0, &["RegisterTaskDefinition", "DeregisterTaskDefinition"]),
-    (50.0, 20.0, &["DescribeTaskDefinition"]),
+    (50.0, 20.0, &["DescribeTaskDefinition", "ListTaskDefinitions"]),
     (20.0, 10.0, &["TagResource", "UntagResource"]),
     (50.0, 20.0, &["ListTagsForResource"]),
     (100.0, 20.0, &["ListTasks", "DescribeTasks"]),

@@ -80,6 +80,20 @@ pub fn spot(weight: i64) -> Value {
     ])
 }
 
+pub fn definition_running(image: &str) -> Value {
+    let logs = json!({
+        "logDriver": "awslogs",
+        "options": { "awslogs-group": "/ecs/web", "awslogs-stream-prefix": "app" },
+    });
+    let ports = json!([{ "containerPort": 80, "name": "http" }, { "containerPort": 8080, "name": "admin" }]);
+    let container = json!({ "name": "app", "image": image, "portMappings": ports, "logConfiguration": logs });
+    json!({
+        "family": "web",
+        "containerDefinitions": [container],
+        "volumes": [{ "name": "data", "configuredAtLaunch": true }],
+    })
+}
+
 /// A patch for a deployment group that keeps blue for so many minutes.
 pub fn holding_blue(minutes: i64) -> Value {
     json!({ "blueGreenDeploymentConfiguration": {
@@ -104,18 +118,7 @@ impl World {
 
     /// Registers the next revision of `web`. A word in the image's name says how its tasks behave.
     pub fn register(&self, image: &str) -> String {
-        let logs = json!({
-            "logDriver": "awslogs",
-            "options": { "awslogs-group": "/ecs/web", "awslogs-stream-prefix": "app" },
-        });
-        let ports = json!([{ "containerPort": 80, "name": "http" }, { "containerPort": 8080, "name": "admin" }]);
-        let container = json!({ "name": "app", "image": image, "portMappings": ports, "logConfiguration": logs });
-        let input = json!({
-            "family": "web",
-            "containerDefinitions": [container],
-            "volumes": [{ "name": "data", "configuredAtLaunch": true }],
-        });
-        self.call("RegisterTaskDefinition", input)["taskDefinition"]["taskDefinitionArn"].text().into()
+        self.register_definition(definition_running(image))
     }
 
     /// Makes the application `shop` and a group that rolls back on its own, changed by `patch`.

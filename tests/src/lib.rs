@@ -7,6 +7,7 @@ pub mod network;
 pub mod permissions;
 pub mod scenario;
 pub mod server;
+pub mod shared_definition;
 pub mod simulation;
 pub mod stack;
 pub mod world;

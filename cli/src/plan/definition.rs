@@ -24,6 +24,12 @@ pub fn of_service(scope: &Scope, service: &Declared) -> Option<Value> {
     Some(definition)
 }
 
+/// That resource's id, if its old revisions are deregistered under a service that keeps its live images.
+pub fn unretained(scope: &Scope, service: &Declared) -> Option<String> {
+    let id = scope.origin(&service.raw["TaskDefinition"], TYPE).filter(|_| service.properties().keeps_images())?;
+    (scope.evaluate_beside(&id, &scope.resource(&id)["UpdateReplacePolicy"]) != "Retain").then_some(id)
+}
+
 pub fn in_api_spelling(value: Value) -> Value {
     let lowered = |name: String| {
         name.chars().take(1).flat_map(char::to_lowercase).chain(name.chars().skip(1)).collect::<String>()

@@ -5,6 +5,7 @@ mod containers;
 mod definition;
 mod groups;
 mod inputs;
+mod kept_images;
 mod live;
 mod markdown;
 mod outcome;

@@ -1,6 +1,7 @@
 //! What an edit does to each service. CloudFormation's part is worked out here; the calls and the
 //! handler's refusals come from the handler's own planner.
 
+use super::kept_images::{self, Kept};
 use super::live::{Lives, Observed};
 use super::preflight::Preflight;
 use super::report::{Action, ServiceReport};
@@ -20,7 +21,7 @@ use ecs_delta_handler::model::Tags;
 use ecs_delta_handler::plan::{self, Effect, Plan, Release, Situation, StackTags, delete_call};
 use ecs_delta_handler::policy::{Route, Source};
 use ecs_delta_handler::records::{self, Resource};
-use serde_json::json;
+use serde_json::{Value, json};
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -167,7 +168,9 @@ impl<'a> Case<'a> {
             return Err(Failure::refusal("ServiceName", &cause, &way_out));
         }
         self.report.calls = vec![plan::create_call(new.properties(), &new.name, self.setting.stack_tags)?];
-        self.setting.preflight.check(self.subject, new.properties(), Release::of_creation(new.properties()))?;
+        self.report.notes.extend(kept_images::check(self.subject, new.properties(), self.setting.preflight)?);
+        let release = Release::of_creation(new.properties());
+        self.setting.preflight.check(self.subject.definition.as_ref(), new.properties(), release)?;
         self.report.notes.extend(plan::idle_options(new.properties()));
         self.conclude(Action::Create, "create");
         Ok(())
@@ -231,7 +234,11 @@ impl<'a> Case<'a> {
         };
         let (tags, preflight) = (self.setting.stack_tags, self.setting.preflight);
         self.report.notes.extend(preflight.family_note(self.subject, previous, desired, self.observed.map(|_| &*live)));
+        let warning = if unedited { None } else { kept_images::check(self.subject, desired, preflight)? };
+        let kept = Kept::of(self.subject, desired, &live, preflight);
+        let is_derived = previous.meaning().get("TaskDefinition") != desired.meaning().get("TaskDefinition");
         let situation = Situation {
+            learnt: kept.as_ref().filter(|_| is_derived).map(Kept::learnt).unwrap_or_default(),
             stack_tags: StackTags { previous: tags.clone(), desired: tags.clone() },
             replaces_itself: new.kind.starts_with("Custom::"),
             ..Situation::new(previous, desired, &live)
@@ -253,14 +260,22 @@ impl<'a> Case<'a> {
         let causes: BTreeSet<_> = symbols.flat_map(|symbol| symbol.cause).collect();
         self.report.notes.extend(causes.into_iter().chain(plan.notes.iter().cloned()));
         self.report.restarts_tasks = plan.restarts_tasks();
+        let kept = kept.filter(|_| is_derived || plan.replacement.is_some());
+        self.report.notes.extend(kept.iter().map(Kept::note).chain(warning));
+        self.report.task_changes.retain(|change| kept.as_ref().is_none_or(|kept| !kept.passes_over(change)));
+        let definition = kept.as_ref().map_or(self.subject.definition.as_ref(), Kept::definition);
         if plan.replacement.is_some() {
-            return self.replace(new, &live, &plan);
+            self.report.notes.extend(kept.as_ref().map(|it| it.check_replacement(&situation)).transpose()?.flatten());
+            return self.replace(new, &live, &plan, definition);
         }
-        preflight.check(self.subject, desired, Release::of_update(&situation, &plan))?;
+        let is_known = kept.is_none() || definition.is_some();
+        preflight.check(definition, desired, Release::of_update(&situation, &plan).filter(|_| is_known))?;
         waits::check(self.subject, new, &live, &plan)?;
         if self.observed.is_some() {
             let written = |path: &str| plan.change(path).is_some_and(|change| change.is_pending());
-            self.report.drift = self.wording.drift(desired, &live, written);
+            self.report.drift = self.wording.drift(desired, &live, |path| {
+                written(path) || (path == "TaskDefinition" && desired.keeps_images())
+            });
         }
         self.describe_writes(&live, &plan);
         Ok(())
@@ -284,7 +299,7 @@ impl<'a> Case<'a> {
         self.report.notes.push(format!("Careful: {warning}. Give the condition's values with --parameter."));
     }
 
-    fn replace(&mut self, new: &Declared, live: &Live, plan: &Plan) -> Result<(), Failure> {
+    fn replace(&mut self, new: &Declared, live: &Live, plan: &Plan, definition: Option<&Value>) -> Result<(), Failure> {
         let Some(replacement) = &plan.replacement else { return Ok(()) };
         let properties = replacement
             .count
@@ -292,7 +307,7 @@ impl<'a> Case<'a> {
         let generated = || self.setting.context.symbols.named(&format!("new {}.Name", self.subject.id));
         let name = if new.has_fixed_name() { new.name.clone() } else { generated() };
         self.report.calls = vec![plan::create_call(&properties, &name, self.setting.stack_tags)?];
-        self.setting.preflight.check(self.subject, &properties, Release::of_creation(&properties))?;
+        self.setting.preflight.check(definition, &properties, Release::of_creation(&properties))?;
         self.report.calls.extend((!new.kept_on_replace).then(|| delete_call(live)));
         for line in &mut self.report.changes {
             line.route =

@@ -10,6 +10,7 @@ use ecs_delta_handler::failure::Failure;
 use ecs_delta_handler::live::Live;
 use ecs_delta_handler::model::Properties;
 use ecs_delta_handler::plan::{Release, resting_family};
+use serde_json::Value;
 use std::collections::BTreeSet;
 use std::sync::{Mutex, PoisonError};
 
@@ -25,11 +26,12 @@ pub struct Preflight<'a> {
 }
 
 impl Preflight<'_> {
-    pub fn check(&self, subject: &Subject, desired: &Properties, release: Option<Release>) -> Result<(), Failure> {
+    /// `definition` is what runs for the template's TaskDefinition, where that is known.
+    pub fn check(&self, definition: Option<&Value>, desired: &Properties, release: Option<Release>) -> Result<(), Failure> {
         let Some(release) = &release else { return Ok(()) };
         let is_the_templates = *desired.meaning().get("TaskDefinition") == *release.task_definition;
         let (region, account) = (self.region, self.account);
-        let declared = subject.definition.as_ref().filter(|_| is_the_templates);
+        let declared = definition.filter(|_| is_the_templates);
         let inspection = declared.map(|definition| Inspection { release, definition, region, account });
         let misses = match (self.seen, inspection) {
             (None, inspection) => inspection.iter().flat_map(Inspection::mismatches).collect(),
@@ -40,6 +42,12 @@ impl Preflight<'_> {
             })),
         };
         preflight::refusal(&release.task_definition, &misses)
+    }
+
+    /// A revision as the account has it.
+    pub fn described(&self, name: &Value) -> Option<&Value> {
+        let (seen, name) = self.seen.zip(name.as_str().filter(|_| !is_unknown(name)))?;
+        self.answer(preflight::definition(seen, name))
     }
 
     /// Says that a family named without a revision has moved, or will, and that the service stays behind.

@@ -27,6 +27,8 @@ pub struct Subject {
     pub arn: Option<String>,
     /// The task definition that the new template declares for an edited service.
     pub definition: Option<Value>,
+    /// The resource that declares it, unless CloudFormation keeps the revisions that it replaces.
+    pub unretained_definition: Option<String>,
     /// The resource that registers a new revision of the family that the service names without one.
     pub revised_by: Option<String>,
     pub task_changes: Vec<TaskChange>,
@@ -144,6 +146,7 @@ pub fn subjects(edit: &Edit, unseen: &Unseen) -> Result<Vec<Subject>> {
             arn: context.physical_ids.get(&id).cloned(),
             task_changes: definitions.map(|(old, new)| containers::changes(&old, new)).unwrap_or_default(),
             definition: definition.map(definition::in_api_spelling),
+            unretained_definition: edited.and_then(|new| edit.in_after(|scope| definition::unretained(scope, new))),
             revised_by: after.as_ref().and_then(definition::bare_family).and_then(|it| revising.get(it).cloned()),
             group: sides.map(|(old, new)| groups.of_service(&id, old, new)).unwrap_or_default(),
             former_id: edit.former_id(&id).map(String::from),

@@ -53,7 +53,7 @@ apis! {
     Ecs: CreateService UpdateService DeleteService DescribeServices ListServices ListClusters
         TagResource UntagResource ListServiceDeployments DescribeServiceDeployments
         StopServiceDeployment DescribeServiceRevisions DescribeTaskDefinition
-        RegisterTaskDefinition ListTasks DescribeTasks;
+        RegisterTaskDefinition DeregisterTaskDefinition ListTaskDefinitions ListTasks DescribeTasks;
     CodeDeploy: CreateDeployment GetDeployment GetDeploymentTarget GetDeploymentGroup
         GetDeploymentConfig ListDeployments StopDeployment ContinueDeployment ListApplications
         BatchGetApplications ListDeploymentGroups BatchGetDeploymentGroups;

@@ -50,11 +50,11 @@ impl Change {
             Self::Replace(create) => create.step(scene, bearing).map(|note| (create.service.clone(), note)),
             Self::Update(update) => match update.step(scene, bearing)? {
                 update::End::Finished(note) => Ok((None, note)),
-                update::End::Replace(replacement) if scene.request.is_custom() => {
-                    *self = Self::Replace(Box::new(Create::new(Some(replacement.count))));
+                update::End::Replace(replacement, derived) if scene.request.is_custom() => {
+                    *self = Self::Replace(Box::new(Create { derived, ..Create::new(Some(replacement.count)) }));
                     Err(Halt::Again)
                 }
-                update::End::Replace(plan::Replacement { cause, .. }) => {
+                update::End::Replace(plan::Replacement { cause, .. }, _) => {
                     let reason = format!("{cause}: ECS cannot change this on a running service, so it is replaced.");
                     Err(Failure::new(Code::NotUpdatable, reason).into())
                 }

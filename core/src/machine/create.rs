@@ -3,6 +3,7 @@
 use super::adopt::adopt;
 use super::bearing::{Bearing, Standing, cancelled};
 use super::clearance::Clearance;
+use super::derive::check_names;
 use super::discard::Discard;
 use super::fence::await_what_was_made;
 use super::pacing::{self, BRIEF, FAR, FIRST, HICCUP, NEAR, PATIENCE, SHOW_UP};
@@ -21,6 +22,7 @@ use crate::json::JsonExt;
 use crate::model::tags::{MAX_TAGS, fits};
 use crate::model::{Controller, Tags};
 use crate::observe::{self, Place};
+use crate::plan::images::Derived;
 use crate::plan::{self, Release};
 use crate::properties::Properties;
 use crate::records::Owner;
@@ -66,6 +68,9 @@ pub struct Create {
     /// The ARN that the registry form has given CloudFormation before there was a service.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub announced: Option<String>,
+    /// What a replacement starts on under `KeepLiveImages`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub derived: Option<Derived>,
     pub phase: Phase,
 }
 
@@ -89,7 +94,7 @@ pub fn is_own(scene: &Scene, live: &Live) -> bool {
 
 impl Create {
     pub fn new(replaces: Option<Option<i64>>) -> Self {
-        Self { replaces, service: None, announced: None, phase: Phase::Sending(Sending::default()) }
+        Self { replaces, service: None, announced: None, derived: None, phase: Phase::Sending(Sending::default()) }
     }
 
     pub fn failure(&self) -> Option<&Failure> {
@@ -120,6 +125,7 @@ impl Create {
             self.announced = None;
         }
         let remarks = plan::idle_options(&scene.request.desired).into_iter().map(Some);
+        let remarks = remarks.chain([self.derived.as_ref().and_then(Derived::sentence)]);
         Ok(join([Some(outcome?).filter(|note| !note.is_empty())].into_iter().chain(remarks)).unwrap_or_default())
     }
 
@@ -133,7 +139,8 @@ impl Create {
                     self.service = Some(arn);
                     return Ok(note);
                 }
-                let live = sending.step(scene, bearing, &place, self.replaces)?;
+                let revision = self.derived.as_ref().and_then(|derived| derived.revision.as_deref());
+                let live = sending.step(scene, bearing, &place, self.replaces, revision)?;
                 if live.arn().is_empty() || matches!(live.raw()["status"].text(), "DRAINING" | "INACTIVE") {
                     return Err(sending.toll.post_mortem(scene, &live, deleted_since())?.into());
                 }
@@ -213,6 +220,7 @@ impl Sending {
         bearing: &mut Bearing,
         place: &Place,
         replaces: Option<Option<i64>>,
+        revision: Option<&str>,
     ) -> Step<Live> {
         plan::check_creatable(&scene.request.desired)?;
         let name = &place.name;
@@ -247,10 +255,14 @@ impl Sending {
             (awaited, _) => awaited?,
         }
         let desired = &scene.request.desired;
-        let properties =
+        let mut properties =
             replaces.flatten().map_or_else(|| desired.clone(), |it| desired.with("DesiredCount", it.into()));
+        if let Some(revision) = revision {
+            properties = properties.with("TaskDefinition", revision.into());
+        }
         let call = self.call(scene, bearing, name, &properties, replaces.is_some())?;
         if self.unanswered_at.is_none() {
+            check_names(scene)?;
             self.clearance.obtain(scene, Release::of_creation(&properties))?;
         }
         let error = match scene.seen.send(call)? {
@@ -305,7 +317,7 @@ impl Sending {
         let stack_tags = if self.untagged { Tags::new() } else { bearing.stack_tags(scene, None).desired };
         let mut call = plan::create_call(properties, name, &stack_tags)?;
         call.input["clientToken"] = request.token.as_str().into();
-        if let Some(named) = desired.get("TaskDefinition").some_text().map(name_of)
+        if let Some(named) = properties.get("TaskDefinition").some_text().map(name_of)
             && desired.get("Rollout.ReviveTaskDefinition") == true
         {
             pin(scene, &mut self.revisions, named, false)?;

@@ -76,13 +76,16 @@ impl Gates {
     fn await_free_service(&self, scene: &Scene, live: &Live, plan: &Plan, effect: Effect) -> Step {
         let shifts_traffic = live.get("DeploymentConfiguration.Strategy") != "ROLLING";
         let Some(running) = live.primary().filter(|_| live.is_rolling_out()) else { return Ok(()) };
-        // A rolling deployment is simply superseded, but ECS changes no controller during one.
-        if effect == Effect::Rollout && (!shifts_traffic || self.supersedes.as_deref() == Some(running.id())) {
+        // Its image is not proven yet, and to supersede it with an older one would undo a release.
+        let is_new = plan.change("TaskDefinition").is_some_and(|it| it.is_pending() && it.live != it.target);
+        let is_awaited = shifts_traffic || (is_new && !self.is_rollback && scene.request.desired.keeps_images());
+        // Any other rolling deployment is simply superseded, but ECS changes no controller during one.
+        if effect == Effect::Rollout && (!is_awaited || self.supersedes.as_deref() == Some(running.id())) {
             return Ok(());
         }
         // With nothing but repeats to send, the deployment may well be another delivery's.
         let is_repeat = plan.changes.iter().all(|change| !change.is_pending() || change.live == change.target);
-        self.await_turn(scene, running.id(), shifts_traffic && !is_repeat)
+        self.await_turn(scene, running.id(), is_awaited && !is_repeat)
     }
 
     fn await_free_group(&mut self, scene: &Scene, live: &Live, deploying: bool) -> Step<Option<String>> {
@@ -147,7 +150,7 @@ impl Gates {
 
     fn await_turn<T>(&self, scene: &Scene, id: &str, somebody_elses: bool) -> Step<T> {
         if somebody_elses && !self.is_rollback && scene.request.desired.get("Rollout.OnBusy") == "FAIL" {
-            let cause = format!("the deployment {id} is shifting this service's traffic");
+            let cause = format!("the deployment {id} is rolling out on this service");
             let way_out = "Try again when it has ended, or set OnBusy: WAIT";
             return Err(Failure::refusal("Rollout.OnBusy", &cause, way_out).into());
         }

@@ -52,7 +52,15 @@ pub fn share(throttled_polls: u32) -> Seconds {
 /// Exponential, with jitter drawn from the token: many services spread out, and one run replays.
 /// Those that have yet to write come back sooner, or those that only poll would crowd them out.
 pub fn back_off(token: &str, troubles: u32, yet_to_write: bool) -> Seconds {
-    let jitter = u8::from_str_radix(&digest(&[token, &troubles.to_string()], 2), 16).unwrap_or_default();
-    let ceiling = 2.0_f64.powi(troubles.min(if yet_to_write { 2 } else { 4 }) as i32);
+    jittered(2.0_f64.powi(troubles.min(if yet_to_write { 2 } else { 4 }) as i32), token, troubles)
+}
+
+/// The same for a call that the account may make only once a second.
+pub fn queue(token: &str, throttles: u32) -> Seconds {
+    jittered((2.0 * 3.0_f64.powi(throttles.min(4) as i32 - 1)).min(40.0), token, throttles)
+}
+
+fn jittered(ceiling: Seconds, token: &str, round: u32) -> Seconds {
+    let jitter = u8::from_str_radix(&digest(&[token, &round.to_string()], 2), 16).unwrap_or_default();
     ceiling * (0.4 + 0.6 * f64::from(jitter) / 255.0)
 }

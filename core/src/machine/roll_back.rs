@@ -2,6 +2,7 @@
 
 use super::bearing::Bearing;
 use super::books::{owner_update, removes_journal, tag_writes};
+use super::copies;
 use super::fence::{Fence, await_absence};
 use super::hidden;
 use super::pacing::FRESH;
@@ -112,7 +113,9 @@ impl RollBack {
         }
         self.writer.catch_up(scene, sight)?;
         let journal = match &self.trace {
-            Trace::Recorded(records) => Some(hidden::recall(scene, live, &records.journal)?),
+            Trace::Recorded(records) => {
+                Some(copies::recognise(scene, live, hidden::recall(scene, live, &records.journal)?)?)
+            }
             Trace::Untracked => None,
             Trace::Unread | Trace::Nothing => Some(Journal::default()),
         };
@@ -285,7 +288,10 @@ impl RollBack {
         };
         notes.extend(self.undone.unstoppable.iter().filter(is_left).map(|id| unstopped(id)));
         match &self.trace {
-            Trace::Recorded(_) => self.writer.settle(scene, live, owner)?,
+            Trace::Recorded(records) => {
+                notes.extend(copies::retire(scene, live, &records.journal)?);
+                self.writer.settle(scene, live, owner)?;
+            }
             Trace::Untracked => {
                 notes.push("The service could hold no journal, so it went back to the old template's values.".into());
                 self.writer.settle(scene, live, owner)?;
@@ -337,7 +343,8 @@ fn outlasting<'a>(live: &'a Live, receipt: &Receipt) -> Option<&'a str> {
 fn could_not_have_written(scene: &Scene, live: &Live, stack_tags: &StackTags) -> bool {
     let (undone, restored) = (&scene.request.previous, &scene.request.desired);
     let is_writable = |row: &Row| {
-        row.route(Controller::Ecs) != Route::Handler || matches!(row.path, "AdoptExisting" | "ExternallyManaged")
+        row.route(Controller::Ecs) != Route::Handler
+            || matches!(row.path, "AdoptExisting" | "ExternallyManaged" | "KeepLiveImages")
     };
     if undone.check().is_err()
         || (!plan::touched(restored, undone).any(is_writable) && stack_tags.previous == stack_tags.desired)
@@ -382,7 +389,9 @@ fn has_refused_tags(scene: &Scene, live: &Live) -> bool {
 
 fn shows_the_update(scene: &Scene, live: &Live) -> bool {
     let (undone, restored) = (&scene.request.previous, &scene.request.desired);
-    let is_hidden = |row: &Row| !row.is_described() && row.route(Controller::Ecs) != Route::Handler;
+    let is_derived = |row: &Row| row.path == "TaskDefinition" && undone.keeps_images();
+    let is_hidden =
+        |row: &Row| is_derived(row) || (!row.is_described() && row.route(Controller::Ecs) != Route::Handler);
     !plan::touched(restored, undone).any(is_hidden) && plan::has_landed(restored, undone, live, |_| true)
 }
 

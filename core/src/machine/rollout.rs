@@ -1,6 +1,7 @@
 //! Follows an ECS deployment, or a new service's first tasks, by its id. A service that rolled back
 //! looks stable, so stability proves nothing.
 
+use super::derive;
 use super::pacing::{self, BRIEF, FAR};
 use super::scene::{Scene, not_found};
 use super::toll::Toll;
@@ -152,7 +153,10 @@ impl Rollout {
             return Ok(End::Finished);
         }
         let request = scene.request;
-        let still_live = self.runs.as_ref().is_none_or(|runs| runs == successor.task_definition())
+        let theirs = successor.task_definition();
+        // With the live images, the template's revision says nothing of what ours ran.
+        let is_same = self.runs.as_ref().map_or(!derive::applies(scene), |runs| runs == theirs);
+        let still_live = (is_same || derive::is_carried_by(scene, theirs)?)
             && plan::has_landed(&request.previous, &request.desired, live, |row| {
                 row.route(Controller::Ecs) == Route::Rollout
             });

@@ -1,6 +1,7 @@
 //! Follows a CodeDeploy deployment by its id.
 
 use super::audit::{Audit, audit};
+use super::derive::is_carried_by;
 use super::group::Group;
 use super::pacing::{self, BRIEF, FAR, FRESH, IDLE, NEAR};
 use super::scene::{Scene, not_found};
@@ -9,6 +10,8 @@ use crate::diagnosis::{self, join};
 use crate::failure::Failure;
 use crate::json::JsonExt;
 use crate::observe::{self, Place};
+use crate::plan;
+use crate::policy::Row;
 use crate::seen::{Halt, Step, wait};
 use crate::time::{MINUTE, Seconds};
 use crate::view::{Deployment, DeploymentStatus, Fleet, Live, StepStatus, Target};
@@ -204,14 +207,15 @@ impl Shift {
         let is_later = |maker: &str| observe::deployment(scene.seen, maker).map(|it| it.by_age(deployment).is_gt());
         match newer {
             Some(primary) if is_ours(primary) => Ok(End::Finished),
-            Some(primary) if primary.made_by().map_or(Ok(true), is_later)? => match self.is_rollback {
-                true => Ok(End::Finished),
-                false => Err(Failure::unstable(format!(
-                    "The deployment {id} finished, but has been replaced or rolled back since: {} is live.",
-                    primary.task_definition()
-                ))
-                .into()),
-            },
+            Some(primary) if primary.made_by().map_or(Ok(true), is_later)? => {
+                let (request, runs) = (scene.request, primary.task_definition());
+                let has_the_rest = || plan::has_landed(&request.previous, &request.desired, live, Row::shapes_tasks);
+                if self.is_rollback || (has_the_rest() && is_carried_by(scene, runs)?) {
+                    return Ok(End::Finished);
+                }
+                let cause = format!("The deployment {id} finished, but has been replaced or rolled back since");
+                Err(Failure::unstable(format!("{cause}: {runs} is live.")).into())
+            }
             _ => wait(
                 pacing::again(scene.now - self.since).clamp(BRIEF, NEAR),
                 format!("Waiting for ECS to show the task set of {id} as the primary one."),
@@ -237,7 +241,9 @@ impl Shift {
         });
         self.count_failures(scene, place)?;
         // A rollback takes the task set away. The tasks can then be told only by a revision that nothing else runs.
-        let runs = scene.request.desired.meaning().get("TaskDefinition").text();
+        let desired = &scene.request.desired;
+        let derived = self.runs.as_deref().filter(|_| desired.keeps_images());
+        let runs = derived.unwrap_or(desired.meaning().get("TaskDefinition").text());
         if self.task_set.is_none() && live.fleets().all(|fleet| fleet.task_definition() != runs) {
             self.toll.since = deployment.created.unwrap_or(self.since);
             self.toll.count(scene, place, &[runs])?;

@@ -4,6 +4,7 @@ use super::bearing::Bearing;
 use super::books::owner_update;
 use super::clearance::Clearance;
 use super::create;
+use super::derive::{self, Deriver};
 use super::fence::await_absence;
 use super::hidden;
 use super::holders;
@@ -14,6 +15,7 @@ use crate::failure::Failure;
 use crate::model::Controller;
 use crate::model::tags::fits;
 use crate::observe;
+use crate::plan::images::{self, Derived};
 use crate::plan::{self, Change, Fate, Plan, Release, Replacement, Situation};
 use crate::policy::{self, Route, Row, Source};
 use crate::records::{Journal, Owner};
@@ -25,7 +27,8 @@ use serde::{Deserialize, Serialize};
 pub enum End {
     /// With what the user should know.
     Finished(String),
-    Replace(Replacement),
+    /// With the revision to start on, where that is not the template's.
+    Replace(Replacement, Option<Derived>),
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -33,11 +36,18 @@ pub struct Update {
     pub writer: Writer,
     #[serde(default)]
     pub clearance: Clearance,
+    #[serde(default)]
+    pub deriver: Deriver,
 }
 
 impl Update {
     pub fn step(&mut self, scene: &Scene, bearing: &Bearing) -> Step<End> {
-        self.writer.follow(scene)?;
+        let derived = self.writer.learnt.derived.as_ref().and_then(Derived::sentence);
+        // The failure names a revision that no template has.
+        self.writer.follow(scene).map_err(|halt| match (halt, derived) {
+            (Halt::Fail(failure), Some(derived)) => Failure::new(failure.code, format!("{failure} {derived}")).into(),
+            (halt, _) => halt,
+        })?;
         scene.request.desired.check()?;
         let Some(sight) = scene.service()? else {
             await_absence(scene, &scene.request.physical_id, &scene.places())?;
@@ -56,6 +66,9 @@ impl Update {
         let (request, writer) = (scene.request, &mut self.writer);
         writer.stack = writer.stack.take().or_else(|| bearing.operation());
         writer.catch_up(scene, sight)?;
+        if derive::applies(scene) {
+            self.deriver.derive(scene, &sight.live, &mut writer.learnt, writer.books.journal.as_ref())?;
+        }
         let (live, is_whole) = hidden::with_revision(scene, &sight.live, &writer.learnt.applied)?;
         let situation = Situation {
             stack_tags: bearing.stack_tags(scene, Some(&live)),
@@ -66,7 +79,7 @@ impl Update {
         let plan = writer.plan(scene, sight, &situation)?;
         plan::check_owner(&live, &plan, &request.resource)?;
         if let Some(replacement) = plan.replacement {
-            return Ok(End::Replace(replacement));
+            return Ok(End::Replace(replacement, self.deriver.for_replacement(scene, &live)?));
         }
         let (tags, owner) = (live.tags(), Owner::from_tags(&live.tags()));
         // An unmarked service is claimed by its first change.
@@ -75,8 +88,15 @@ impl Update {
         if owner.as_ref().is_some_and(|owner| owner.is_another_than(&request.resource)) {
             return Ok(End::Finished(String::new()));
         }
-        if writer.books.journal.is_none() {
-            self.clearance.obtain(scene, Release::of_update(&situation, &plan))?;
+        // The image of a release that is about to be waited for may yet be rolled back.
+        let is_too_early =
+            writer.learnt.awaited_copy().is_some() && live.controller() == Controller::Ecs && live.is_rolling_out();
+        if writer.books.journal.is_none() && !is_too_early {
+            if plan.change(images::PROPERTY).is_some() {
+                derive::check_names(scene)?;
+            }
+            let copy = || self.deriver.unregistered(scene, &writer.learnt);
+            self.clearance.obtain_with(scene, Release::of_update(&situation, &plan), copy)?;
         }
         writer.make_way(scene, &live, &plan)?;
 
@@ -93,6 +113,7 @@ impl Update {
             self.weigh(scene, sight, &plan, is_drifted, has_bystander)?;
         }
         let writer = &mut self.writer;
+        self.deriver.register(scene, &mut writer.learnt, writer.books.journal.as_ref())?;
         writer.is_revision_hidden = !is_whole;
         writer.carry_out(scene, sight, &situation, &plan, blind)?;
 
@@ -104,7 +125,9 @@ impl Update {
             // Even an update that writes nothing says so, or its rollback would have to guess.
             writer.note(scene, &situation, &plan)?;
         }
-        Ok(End::Finished(writer.notes.iter().cloned().chain(moved_family).collect::<Vec<_>>().join(" ")))
+        let derived = writer.learnt.derived.as_ref().and_then(Derived::sentence);
+        let notes: Vec<_> = derived.into_iter().chain(writer.notes.iter().cloned()).chain(moved_family).collect();
+        Ok(End::Finished(notes.join(" ")))
     }
 
     /// Goes on once the view is good enough to plan on.
@@ -152,7 +175,8 @@ fn replace_what_is_gone(scene: &Scene) -> Step<End> {
     let is_elsewhere =
         scene.places().first().is_some_and(|old| *old != create::place(scene.request)) && !desired.adopts();
     match plan::touched(previous, desired).find(replaces).filter(|_| is_elsewhere) {
-        Some(row) => Ok(End::Replace(Replacement { cause: row.path, count: None })),
+        Some(_) if desired.keeps_images() => Err(images::blind_replacement("the old service is gone").into()),
+        Some(row) => Ok(End::Replace(Replacement { cause: row.path, count: None }, None)),
         None => {
             let gone = not_found(physical_id);
             Err(Failure::new(gone.code, format!("{gone} To have it made again, give it a new ServiceName.")).into())

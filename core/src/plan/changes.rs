@@ -37,7 +37,7 @@ pub fn differences<'a>(properties: &'a Properties, live: &'a Live) -> impl Itera
 
 /// Whether the service shows all that an update asks for in the chosen rows, as far as it can show it.
 pub fn has_landed(previous: &Properties, desired: &Properties, live: &Live, chosen: fn(&Row) -> bool) -> bool {
-    let owned = |row: &&Row| !desired.is_externally_managed(row.path);
+    let owned = |row: &&Row| !desired.is_shared(row.path);
     touched(previous, desired).filter(|row| row.is_described()).filter(owned).filter(|row| chosen(row)).all(|row| {
         let (old, new, now) = (previous.meaning().get(row.path), desired.meaning().get(row.path), live.get(row.path));
         (new.is_null() && row.removal == Removal::Keep)

@@ -5,6 +5,7 @@ use super::outcome::{Change, Plan, Write};
 use super::situation::Situation;
 use crate::json::JsonExt;
 use crate::policy::{self, Row, Source};
+use crate::properties::Properties;
 use crate::records::Journal;
 use serde_json::Value;
 
@@ -82,6 +83,12 @@ fn note(journal: &mut Journal, change: &Change) {
 pub fn saved_value(journal: &Journal, change: &Change) -> Option<Value> {
     let saved = journal.was.get(&change.row.code)?;
     Some(if change.row.path == "TaskDefinition" { with_family(saved, &change.old) } else { saved.clone() })
+}
+
+/// The revision that was live before an update from `previous`.
+pub fn replaced_revision(journal: &Journal, previous: &Properties) -> String {
+    let declared = previous.meaning().get("TaskDefinition");
+    with_family(journal.was.get(&policy::row("TaskDefinition").code).unwrap_or(declared), declared).text().into()
 }
 
 /// `:7` for revision 7 of the template's own family, whose name may take most of a tag.

@@ -1,11 +1,13 @@
 //! Says what an edit will not do.
 
+use super::images::PROPERTY;
 use super::outcome::Plan;
 use super::situation::Situation;
 use crate::arn::is_bare_family;
 use crate::json::JsonExt;
 use crate::model::{Controller, is_symbolic};
 use crate::properties::Properties;
+use serde_json::Value;
 
 /// ECS reads these when it starts a task.
 const FOR_NEW_TASKS: [&str; 5] =
@@ -22,7 +24,22 @@ pub(super) fn of_update(situation: &Situation, plan: &Plan) -> Vec<String> {
     let waiting = waiting.map(|path| format!("{path} applies only to tasks that start from now on.{way_out}"));
     let known = idle(previous);
     let is_news = |idle: &(&str, String)| !known.contains(idle) || previous.get(idle.0) != desired.get(idle.0);
-    waiting.chain(idle(desired).into_iter().filter(is_news).map(|(_, note)| note)).collect()
+    let idle = idle(desired).into_iter().filter(is_news).map(|(_, note)| note);
+    waiting.chain(idle).chain(on_kept_images(situation, plan)).collect()
+}
+
+fn on_kept_images(situation: &Situation, plan: &Plan) -> Option<String> {
+    let Situation { previous, desired, .. } = situation;
+    plan.change(PROPERTY).filter(|_| plan.change("TaskDefinition").is_none() && plan.replacement.is_none())?;
+    let is_kept = |it: &Value| desired.get(PROPERTY).items().iter().any(|kept| kept["ContainerName"] == *it);
+    let names = previous.get(PROPERTY).items().iter().map(|kept| &kept["ContainerName"]);
+    let dropped: Vec<_> = names.filter(|name| !is_kept(name)).map(JsonExt::text).collect();
+    let lead = format!("A change to {PROPERTY} deploys nothing. The next change to TaskDefinition ships");
+    match &dropped[..] {
+        _ if desired.is_externally_managed("TaskDefinition") || desired.controller() == Controller::External => None,
+        [] => Some(format!("{lead} the template's revision with the live images.")),
+        names => Some(format!("{lead} the template's image for {}, in place of the pipeline's.", names.join(", "))),
+    }
 }
 
 /// A sentence for each option of ours that the template sets in vain.
@@ -42,7 +59,8 @@ fn idle(properties: &Properties) -> Vec<(&'static str, String)> {
             (&["Rollout.CompleteOn", "Rollout.OnBusy", "Rollout.Preflight", "Rollout.ReviveTaskDefinition"], &*under)
         }
         Controller::Ecs if strategy == "ROLLING" => {
-            (&["Rollout.CompleteOn", "Rollout.OnBusy"], "in a rolling deployment")
+            let paths = &["Rollout.CompleteOn", "Rollout.OnBusy"];
+            (&paths[..if properties.keeps_images() { 1 } else { 2 }], "in a rolling deployment")
         }
         Controller::Ecs | Controller::CodeDeploy => (&[], ""),
     };

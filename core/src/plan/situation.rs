@@ -1,6 +1,8 @@
 //! What a plan is made from.
 
+use super::images::Derived;
 use crate::model::Tags;
+use crate::policy;
 use crate::properties::Properties;
 use crate::records::Journal;
 use crate::view::Live;
@@ -30,8 +32,10 @@ impl<'a> Situation<'a> {
 
     /// The revision to deploy for a task definition, as `family:revision`.
     pub(super) fn revision_of(&self, task_definition: &Value) -> Value {
-        let known = task_definition.as_str().and_then(|name| self.learnt.revisions.get(name));
-        known.map_or_else(|| task_definition.clone(), |revision| revision.as_str().into())
+        let is_the_templates = task_definition == self.desired.meaning().get("TaskDefinition");
+        let derived = self.learnt.derived.as_ref().filter(|_| is_the_templates).and_then(|it| it.revision.as_deref());
+        let Some(name) = derived.or(task_definition.as_str()) else { return task_definition.clone() };
+        self.learnt.revisions.get(name).map_or(name, String::as_str).into()
     }
 }
 
@@ -57,9 +61,20 @@ pub struct Learnt {
     pub applied: String,
     /// A bare family's latest revision, or the copy of an INACTIVE one.
     pub revisions: BTreeMap<String, String>,
+    /// Under `KeepLiveImages`. Until it has a revision, the template's stands in for it and must not be sent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub derived: Option<Derived>,
     /// ECS refused a grace period in the same call as the first load balancer.
     pub grace_period_apart: bool,
     /// The codes of the rows for which the view may be out of date. Where it is harmless, they are
     /// sent even if they look live already.
     pub unsure: String,
+}
+
+impl Learnt {
+    /// The derivation, while its revision is yet to be registered and sent.
+    pub fn awaited_copy(&self) -> Option<&Derived> {
+        let is_sent = self.applied.contains(policy::row("TaskDefinition").code);
+        self.derived.as_ref().filter(|derived| derived.revision.is_none() && !is_sent)
+    }
 }

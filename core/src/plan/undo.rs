@@ -42,6 +42,9 @@ pub(super) fn changes(situation: &Situation, journal: Option<&Journal>, notes: &
             _ => overlay(row, put, was, now),
         };
         let is_lost = journal.is_some_and(|journal| journal.lost.contains(row.code));
+        // The old template's revision may have any image, and not the pipeline's.
+        let is_shared = undone.keeps_images() || restored.keeps_images();
+        let is_unknown = is_bare_family(was.text()) || (is_shared && (is_lost || journal.is_none()));
         let from_template =
             || format!("{} goes back to the template's value: the live one is not on record.", row.path);
         let fate = if is_side_effect {
@@ -53,7 +56,7 @@ pub(super) fn changes(situation: &Situation, journal: Option<&Journal>, notes: &
         } else if was.is_null() && row.removal == Removal::Keep {
             Fate::LeftAlone
         } else if !is_ours(row, was, put, now, journal.is_some()) {
-            let reason = if is_lost {
+            let reason = if is_lost || (row.path == "TaskDefinition" && is_shared && journal.is_none()) {
                 "the earlier value is not on record"
             } else {
                 "it no longer has the value that the update wrote"
@@ -63,7 +66,7 @@ pub(super) fn changes(situation: &Situation, journal: Option<&Journal>, notes: &
         } else if row.path == "NetworkConfiguration" && is_on_code_deploy && !super::appspec::can_carry(&target) {
             notes.push("NetworkConfiguration stays as it is: CodeDeploy cannot go back to no security group.".into());
             Fate::LeftAlone
-        } else if row.path == "TaskDefinition" && is_bare_family(was.text()) {
+        } else if row.path == "TaskDefinition" && is_unknown {
             notes.push("TaskDefinition stays as it is: the revision that was replaced is not on record.".into());
             Fate::LeftAlone
         } else {

@@ -55,7 +55,7 @@ const MONITORING: &str =
     r#"{"MetricConfigurations":[{"MetricNames":["CPUUtilization","MemoryUtilization"],"ResolutionSeconds":60}]}"#;
 
 #[rustfmt::skip]
-pub static ROWS: [Row; 41] = [
+pub static ROWS: [Row; 42] = [
     entry('C', "Cluster", "cluster", IDENTITY, r#""default""#).read_from(Source::ServiceAs("clusterArn")),
     entry('N', "ServiceName", "serviceName", IDENTITY, "null").kept_if_deleted(),
     entry('R', "Role", "role", IDENTITY, "null").read_from(Source::ServiceAs("roleArn")),
@@ -101,6 +101,7 @@ pub static ROWS: [Row; 41] = [
     ours('D', "CodeDeploy"),
     ours('O', "Rollout"),
     ours('E', "ExternallyManaged"),
+    ours('I', "KeepLiveImages"),
     ours('A', "AdoptExisting"),
 ];
 

@@ -3,8 +3,10 @@
 use super::absence::{is_missing, is_region, lists_none};
 use crate::aws::Api;
 use crate::json::JsonExt;
-use crate::model::is_symbolic;
+use crate::model::{Controller, is_symbolic};
+use crate::observe;
 use crate::seen::{Need, Seen, Step};
+use crate::view::Live;
 use serde_json::{Value, json};
 
 /// The manifests that list one image for each platform. Any other names its architecture only in a layer.
@@ -41,12 +43,7 @@ impl<'a> Image<'a> {
     }
 
     pub fn miss(&self, seen: &Seen, architecture: Option<&str>) -> Step<Option<String>> {
-        let (id, name) = match self.version {
-            Version::Tag(tag) => (json!({ "imageTag": tag }), format!("{}:{tag}", self.repository)),
-            Version::Digest(digest) => (json!({ "imageDigest": digest }), format!("{}@{digest}", self.repository)),
-        };
-        let mut input = self.registry();
-        (input["repositoryName"], input["imageIds"]) = (self.repository.into(), json!([id]));
+        let (mut input, name) = self.address();
         let described = seen.look(Need::Brief, Api::DescribeImages, input.clone())?;
         if is_missing(described, &["ImageNotFoundException", "RepositoryNotFoundException"]) {
             return Ok(self.is_outside_any_cache(seen)?.then(|| format!("image {name}, which is not in ECR")));
@@ -73,9 +70,39 @@ impl<'a> Image<'a> {
         lists_none(seen, Api::DescribePullThroughCacheRules, self.registry(), fields, covers)
     }
 
+    /// How a request names it, and how people do.
+    fn address(&self) -> (Value, String) {
+        let (id, name) = match self.version {
+            Version::Tag(tag) => (json!({ "imageTag": tag }), format!("{}:{tag}", self.repository)),
+            Version::Digest(digest) => (json!({ "imageDigest": digest }), format!("{}@{digest}", self.repository)),
+        };
+        let mut input = self.registry();
+        (input["repositoryName"], input["imageIds"]) = (self.repository.into(), json!([id]));
+        (input, name)
+    }
+
     fn registry(&self) -> Value {
         json!({ "region": self.region, "registryId": self.account })
     }
+}
+
+/// A warning for each of the live containers whose tag now names another image than its tasks run. Every deployment
+/// resolves a tag anew. Only a service revision has the digest, and CodeDeploy makes none.
+pub fn moved_tags<'a>(seen: &Seen, live: &Live, containers: impl Iterator<Item = &'a Value>) -> Step<Vec<String>> {
+    let mut warnings = Vec::new();
+    for container in containers.filter(|_| live.controller() == Controller::Ecs) {
+        let image = Image::parse(&container["image"]).filter(|image| matches!(image.version, Version::Tag(_)));
+        let Some((input, name)) = image.map(|image| image.address()) else { continue };
+        let Some(arn) = observe::current_revision(seen, live)? else { break };
+        let Some(revision) = observe::optional(observe::revision(seen, &arn))? else { break };
+        let started = revision["containerImages"].items().iter().find(|it| it["containerName"] == container["name"]);
+        let Some(running) = started.and_then(|it| it["imageDigest"].some_text()) else { continue };
+        let described = seen.look(Need::Brief, Api::DescribeImages, input)?.ok();
+        if described.and_then(|it| it["imageDetails"][0]["imageDigest"].some_text()).is_some_and(|it| it != running) {
+            warnings.push(format!("{name} has been pushed again since the live tasks started, and new ones run that."));
+        }
+    }
+    Ok(warnings)
 }
 
 #[cfg(test)]

@@ -6,14 +6,16 @@ mod image;
 mod setting;
 
 use crate::arn::name_of;
-use crate::aws::Api;
+use crate::aws::Call;
 use crate::failure::Failure;
 use crate::json::{JsonExt, shorten};
 use crate::model::{coerce, is_symbolic};
+use crate::observe::description;
 use crate::plan::Release;
 use crate::seen::{Need, Seen, Step, side_by_side};
 use image::Image;
-use serde_json::{Value, json};
+pub use image::moved_tags;
+use serde_json::Value;
 use setting::Setting;
 
 /// A release with its task definition, in the API's spelling.
@@ -25,11 +27,15 @@ pub struct Inspection<'a> {
     pub account: &'a str,
 }
 
+/// A task definition, if ECS shows it at once.
+pub fn definition<'a>(seen: &'a Seen, name: &str) -> Step<Option<&'a Value>> {
+    let Call { api, input } = description(name);
+    Ok(seen.look(Need::Brief, api, input)?.ok().map(|reply| &reply["taskDefinition"]))
+}
+
 /// The task definition, with the Region and account that it is in. None if ECS does not show it.
 pub fn describe<'a>(seen: &'a Seen, release: &'a Release) -> Step<Option<Inspection<'a>>> {
-    let input = json!({ "taskDefinition": release.task_definition, "include": ["TAGS"] });
-    let Ok(reply) = seen.look(Need::Brief, Api::DescribeTaskDefinition, input)? else { return Ok(None) };
-    let definition = &reply["taskDefinition"];
+    let Some(definition) = definition(seen, &release.task_definition)? else { return Ok(None) };
     let mut home = definition["taskDefinitionArn"].text().split(':').skip(3);
     Ok(home.next().zip(home.next()).map(|(region, account)| Inspection { release, definition, region, account }))
 }

@@ -1,6 +1,7 @@
 //! What the schema cannot say: values and combinations that ECS never accepts.
 
 use super::members;
+use crate::arn::is_bare_family;
 use crate::json::JsonExt;
 use crate::model::tags::{CHARACTERS, PREFIX, is_allowed, is_reserved};
 use crate::model::{Controller, is_symbolic};
@@ -93,6 +94,7 @@ pub fn problems(values: &Value, meaning: &Meaning) -> Vec<String> {
         refuse_if(controller != Controller::Ecs, "DeploymentController: a DAEMON service needs the ECS controller");
     }
     found.extend(controller_problems(controller, meaning));
+    found.extend(kept_image_problems(controller, values));
     found.extend(tag_problems("Tags", &values["Tags"]));
     for (path, tags) in members::under(values, "VolumeConfigurations.ManagedEBSVolume.TagSpecifications") {
         found.extend(tag_problems(&format!("{path}.Tags"), &tags["Tags"]));
@@ -118,6 +120,27 @@ fn controller_problems(controller: Controller, meaning: &Meaning) -> Vec<String>
         found.push(format!("{path}: needs the ECS controller, and DeploymentController is {controller}; {way_out}"));
     }
     found
+}
+
+fn kept_image_problems(controller: Controller, values: &Value) -> Option<String> {
+    let names: Vec<_> = values["KeepLiveImages"].items().iter().filter_map(|it| it["ContainerName"].as_str()).collect();
+    let twice = names.iter().enumerate().find(|(index, name)| names[..*index].contains(name));
+    let named = &values["TaskDefinition"];
+    let problem = match twice {
+        _ if names.is_empty() => return None,
+        Some((_, name)) => format!("the container {name:?} is given twice; keep one"),
+        None if controller == Controller::External => {
+            "under the EXTERNAL controller the stack deploys no task definition; remove it".into()
+        }
+        None if values["ExternallyManaged"].items().iter().any(|path| path == "TaskDefinition") => {
+            "cannot be combined with ExternallyManaged: [TaskDefinition], which deploys no edit; keep one of them".into()
+        }
+        None if named.some_text().is_some_and(is_bare_family) && !is_symbolic(named) => {
+            "needs an exact revision in TaskDefinition, as a family's latest may be the pipeline's; use a Ref".into()
+        }
+        None => return None,
+    };
+    Some(format!("KeepLiveImages: {problem}"))
 }
 
 fn tag_problems(path: &str, tags: &Value) -> Vec<String> {

@@ -113,6 +113,15 @@ impl Properties {
         self.get("ExternallyManaged").items().iter().any(|name| name == path)
     }
 
+    pub fn keeps_images(&self) -> bool {
+        !self.get("KeepLiveImages").is_blank()
+    }
+
+    /// Whether the live value may be another than the template's, with nothing amiss.
+    pub fn is_shared(&self, path: &str) -> bool {
+        self.is_externally_managed(path) || (path == "TaskDefinition" && self.keeps_images())
+    }
+
     pub fn adopts(&self) -> bool {
         self.get("AdoptExisting") == true
     }

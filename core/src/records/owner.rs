@@ -46,7 +46,7 @@ pub struct Owner {
     pub target_group: Option<String>,
     /// The template says `PlatformVersion: LATEST`, which a CODE_DEPLOY service reads back as a version.
     pub is_on_latest: bool,
-    /// The template's values for what is externally managed.
+    /// The template's values for what others may change.
     pub count: Option<i64>,
     pub task_definition: Option<String>,
     /// Digests of the keys that came from the stack's tags.
@@ -108,7 +108,7 @@ impl Owner {
     /// This record, claimed by `resource` and brought up to date with its template.
     pub fn declaring(mut self, resource: &Resource, properties: &Properties, stack_tags: &Tags) -> Self {
         self = self.claimed_by(resource);
-        let managed = |path| properties.is_externally_managed(path).then(|| properties.get(path));
+        let managed = |path| properties.is_shared(path).then(|| properties.get(path));
         let target_group = properties.get("LoadBalancers")[0]["TargetGroupArn"].text().split_once(":targetgroup/");
         let own_tags = properties.tags();
         self.adopted = properties.adopts();

@@ -15,6 +15,7 @@ use aws_config::{BehaviorVersion, ConfigLoader, SdkConfig};
 use aws_smithy_runtime_api::client::http::{SharedHttpConnector, http_client_fn};
 use clients::Clients;
 pub use ecs_delta_core::aws::{Api, AwsError, Call, ErrorKind, Service};
+use ecs_delta_core::plan::images;
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 use std::sync::Arc;
@@ -130,7 +131,10 @@ impl Aws {
         result.map_err(|error| {
             let is_early = error.kind == ErrorKind::Denied && Instant::now() < self.policies_settle_at;
             let kind = if is_early { ErrorKind::Throttled } else { error.kind };
-            AwsError { kind, message: crate::json::shorten(&self.log.scrub(&error.message), 700), ..error }
+            // These are hidden from this reply alone: a variable's value may well be part of an image's name.
+            let mut secrets = self.log.secrets();
+            secrets.add(images::secrets(input));
+            AwsError { kind, message: crate::json::shorten(&secrets.scrub(&error.message), 700), ..error }
         })
     }
 }

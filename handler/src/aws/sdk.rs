@@ -41,7 +41,8 @@ impl Intercept for WholeInput {
 }
 
 /// ECS has a gateway connector's `deregistrationDelay`, but this SDK release does not. So the calls
-/// that carry connectors send our JSON, and return AWS's, as it is.
+/// that carry connectors send our JSON, and return AWS's, as it is. So do those that copy a task
+/// definition, which must keep the members that AWS adds after this release.
 #[derive(Clone, Debug, Default)]
 struct Verbatim {
     request: Option<String>,
@@ -50,7 +51,8 @@ struct Verbatim {
 
 impl Verbatim {
     fn if_needed(api: Api, input: &Value) -> Self {
-        let needed = api == Api::DescribeServiceRevisions || input.get("gatewayConnectors").is_some();
+        let whole = [Api::DescribeServiceRevisions, Api::DescribeTaskDefinition, Api::RegisterTaskDefinition];
+        let needed = whole.contains(&api) || input.get("gatewayConnectors").is_some();
         Self { request: needed.then(|| input.to_string()), ..Self::default() }
     }
 }
@@ -129,6 +131,8 @@ operations! {
         DescribeServiceRevisions describe_service_revisions DescribeServiceRevisionsInput,
         DescribeTaskDefinition describe_task_definition DescribeTaskDefinitionInput,
         RegisterTaskDefinition register_task_definition RegisterTaskDefinitionInput,
+        DeregisterTaskDefinition deregister_task_definition DeregisterTaskDefinitionInput,
+        ListTaskDefinitions list_task_definitions ListTaskDefinitionsInput,
         ListTasks list_tasks ListTasksInput,
         DescribeTasks describe_tasks DescribeTasksInput,
     }

@@ -4,21 +4,27 @@
 use serde_json::{Value, json};
 
 use crate::error::{ApiError, Result};
-use crate::json::Members;
+use crate::json::{Members, without_nulls};
 use crate::world::World;
 
 const INDEX: &str = "application/vnd.oci.image.index.v1+json";
 const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 
-/// The architectures of the image that a request names.
-fn find_image<'a>(world: &'a World, input: &Value) -> Result<&'a [String]> {
-    let Some(inventory) = &world.env.knobs.inventory else { return Ok(&[]) };
+/// The URIs of the repository and the image that a request names.
+fn uris(input: &Value) -> (String, String) {
     let (account, region, name) = (input.text("registryId"), input.text("region"), input.text("repositoryName"));
     let (repository, id) = (format!("{account}.dkr.ecr.{region}.amazonaws.com/{name}"), &input["imageIds"][0]);
     let uri = match id["imageDigest"].as_str() {
         Some(digest) => format!("{repository}@{digest}"),
         None => format!("{repository}:{}", id.text("imageTag")),
     };
+    (repository, uri)
+}
+
+/// The architectures of the image that a request names.
+fn find_image<'a>(world: &'a World, input: &Value) -> Result<&'a [String]> {
+    let Some(inventory) = &world.env.knobs.inventory else { return Ok(&[]) };
+    let (repository, uri) = uris(input);
     let is_in_it = |uri: &String| uri.strip_prefix(&repository).is_some_and(|rest| rest.starts_with([':', '@']));
     inventory.images.get(&uri).map(Vec::as_slice).ok_or_else(|| match inventory.images.keys().any(is_in_it) {
         true => ApiError::new("ImageNotFoundException", "The image does not exist in the repository."),
@@ -28,7 +34,10 @@ fn find_image<'a>(world: &'a World, input: &Value) -> Result<&'a [String]> {
 
 pub fn describe_images(world: &World, input: &Value) -> Result<Value> {
     let media_type = if find_image(world, input)?.is_empty() { MANIFEST } else { INDEX };
-    Ok(json!({"imageDetails": [{"repositoryName": input["repositoryName"], "imageManifestMediaType": media_type}]}))
+    let digest = world.env.knobs.inventory.as_ref().and_then(|it| it.digest(&uris(input).1, world.env.now));
+    let details =
+        json!({"repositoryName": input["repositoryName"], "imageManifestMediaType": media_type, "imageDigest": digest});
+    Ok(json!({"imageDetails": [without_nulls(details)]}))
 }
 
 /// An index in the form of the OCI image specification, with the attestation that Docker's builder adds.

@@ -13,6 +13,8 @@ use crate::json::Members;
 pub struct Inventory {
     /// ECR's images by URI, with tag or digest, and the architectures of those that are an index.
     pub images: BTreeMap<String, Vec<String>>,
+    /// By an image's URI: when its tag was pushed, oldest first, and with which digest.
+    pub pushes: BTreeMap<String, Vec<(f64, String)>>,
     /// The prefixes of pull-through caches, whose images ECR fetches when a task first asks.
     pub cache_prefixes: BTreeSet<String>,
     /// By full ARN. True if it is scheduled for deletion.
@@ -27,6 +29,10 @@ impl Inventory {
     pub fn secret(&self, id: &str) -> Option<bool> {
         let is_it = |arn: &str| arn == id || (arn.len() == id.len() + 7 && arn.starts_with(&format!("{id}-")));
         self.secrets.iter().find(|(arn, _)| is_it(arn)).map(|(_, deleted)| *deleted)
+    }
+
+    pub fn digest(&self, image: &str, at: f64) -> Option<&str> {
+        self.pushes.get(image)?.iter().rfind(|(pushed, _)| *pushed <= at).map(|(_, digest)| digest.as_str())
     }
 
     pub fn can_pull(&self, image: &str, architecture: &str) -> bool {

@@ -1,9 +1,10 @@
 //! `make demo`: plays the scenarios through the real `bootstrap` and the simulator, on loopback.
 
 use ecs_delta_handler::json::JsonExt;
-use ecs_delta_tests::fixtures::{CLUSTER, SERVICE};
+use ecs_delta_tests::fixtures::{CLUSTER, SERVICE, rolling};
 use ecs_delta_tests::scenario::{self, Step};
-use ecs_delta_tests::stack::{Answer, Form, appspec, essence};
+use ecs_delta_tests::shared_definition::{PLACEHOLDER, keeping};
+use ecs_delta_tests::stack::{Answer, Form, Stack, appspec, essence};
 use ecs_delta_tests::world::World;
 use serde_json::{Value, json};
 
@@ -12,13 +13,14 @@ async fn main() {
     println!("ecs-delta's real Lambda binary, against a simulated ECS and CodeDeploy at 60 times their speed.");
     println!("Nothing here reaches AWS.");
     for scenario in scenario::all() {
-        println!("\n== {}", scenario.title);
-        let world = World::on_loopback(None).await.with_shop();
-        world.control(json!({ "Speed": 60 }));
-        world.start_bootstrap(Vec::new()).await;
-        scenario
-            .play(&world, Form::Custom, |step, before, edit, answer| report(&world, step, before, edit, answer))
-            .await;
+        let world = stage(&scenario.title).await;
+        let narrate = |step: &Step, before: &Value, edit: &Value, answer: &Answer| {
+            if let Some(count) = step.autoscaled {
+                println!("   (an autoscaler has set the count to {count})");
+            }
+            report(&world, before, edit, answer);
+        };
+        scenario.play(&world, Form::Custom, narrate).await;
 
         if scenario.controller == "CODE_DEPLOY" && scenario.steps.iter().all(|step| step.deployments == 0) {
             let resent =
@@ -27,13 +29,32 @@ async fn main() {
             println!("   Had the unchanged task definition gone along: {}", refusal.message);
         }
     }
+    share_a_task_definition().await;
     println!("\nEvery story went as expected.");
 }
 
-fn report(world: &World, step: &Step, before: &Value, edit: &Value, answer: &Answer) {
-    if let Some(count) = step.autoscaled {
-        println!("   (an autoscaler has set the count to {count})");
-    }
+async fn stage(title: &str) -> World {
+    println!("\n== {title}");
+    let world = World::on_loopback(None).await.with_shop();
+    world.control(json!({ "Speed": 60 }));
+    world.start_bootstrap(Vec::new()).await;
+    world
+}
+
+async fn share_a_task_definition() {
+    let world = stage("A pipeline owns the image, and the template the rest (KeepLiveImages)").await;
+    let mut stack = Stack::new(&world, Form::Custom, "shop");
+    stack.create(keeping(&rolling(), &world.register_template(512))).await.ok();
+    println!("   (a pipeline is shipping shop/web:7 as {})", brief(&world.start_release(7).into()));
+    println!("   (the template raises the memory from 512 to 1024, and still says {PLACEHOLDER})");
+    let (before, edit) = (stack.properties.clone(), json!({ "TaskDefinition": world.register_template(1024) }));
+    report(&world, &before, &edit, &stack.update(edit.clone()).await.ok());
+    let (release, memory) = world.running_release();
+    println!("   running  shop/web:{release} with {memory} MiB");
+    assert_eq!((release, memory), (7, 1024));
+}
+
+fn report(world: &World, before: &Value, edit: &Value, answer: &Answer) {
     let shown = |value: &Value| if value.is_null() { "(absent)".into() } else { brief(value) };
     for (name, value) in edit.as_object().into_iter().flatten() {
         println!("   edit     {name}: {} -> {}", shown(&before[name]), shown(value));
@@ -46,6 +67,9 @@ fn report(world: &World, step: &Step, before: &Value, edit: &Value, answer: &Ans
                     "   sent     CreateDeployment, AppSpec {}",
                     brief(&appspec(&call.input)["Resources"][0]["TargetService"]["Properties"])
                 );
+            }
+            Some(_) if call.api == "RegisterTaskDefinition" => {
+                println!("   sent     {} {}", call.api, brief(&call.output["taskDefinition"]["taskDefinitionArn"]));
             }
             Some(write) => println!("   sent     {} {}", call.api, brief(&write[&call.api])),
         }

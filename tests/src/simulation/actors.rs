@@ -4,7 +4,7 @@ use super::edits::{self, TAG_KEY};
 use super::field::{Field, snapshot};
 use super::history::HandEdit;
 use super::story::Rival;
-use crate::fixtures::{CLUSTER, SERVICE, patched, primary_of};
+use crate::fixtures::{CLUSTER, SERVICE, patched, primary_of, td};
 use crate::world::{EPOCH, World};
 use ecs_delta_handler::clock::sleep;
 use ecs_delta_handler::json::JsonExt;
@@ -12,20 +12,28 @@ use ecs_delta_handler::model::wire;
 use ecs_delta_handler::policy;
 use serde_json::{Value, json};
 
-pub fn act(world: &World, rival: Rival, narrate: bool) {
+pub fn act(world: &World, rival: Rival, shares_definition: bool, narrate: bool) {
     let started = match rival {
         Rival::Autoscaler(count) => {
             world.autoscale(count);
             None
         }
-        Rival::Pipeline => {
-            let revision = world.register("app:pipeline");
+        Rival::Pipeline | Rival::PipelineFromFile => {
+            let revision = if shares_definition { next_release(world, rival) } else { world.register("app:pipeline") };
             world.start_pipeline(&revision).map(|id| (revision, id))
         }
     };
     if narrate {
         println!("{:8.2} {rival:?} {started:?}", world.now() - EPOCH);
     }
+}
+
+/// Releases are numbered in order, and healthy: none is built on a revision that cannot run.
+fn next_release(world: &World, rival: Rival) -> String {
+    let live = world.primary()["taskDefinition"].some_text().map(String::from);
+    let is_healthy = |live: &String| world.definition(live)["containerDefinitions"][0]["image"] == "proxy:1";
+    let base = live.filter(|live| rival == Rival::Pipeline && is_healthy(live)).unwrap_or_else(|| td(2));
+    world.register_release(&base, world.sim.call_count() as u32)
 }
 
 /// Sets a field by hand, if ECS allows it, and waits for the deployment that this starts.

@@ -4,6 +4,7 @@ use super::field::{Field, Snapshot};
 use super::history::{
     History, Kind, Operation, deployment_in, fields_in, is_substantial, sets, tag_keys_in, writes_key,
 };
+use super::images::{no_deployment_carries_an_older_image, revision_in};
 use super::register::{self, UNWINDING};
 use super::story::Birth;
 use crate::fixtures::primary_of;
@@ -33,6 +34,8 @@ pub enum Problem {
     Foreign(Box<Call>),
     /// It wrote this after a later operation had written the same field.
     Straggled(Box<Call>),
+    /// This call started a deployment of an older image than that revision's, which was live.
+    OlderImage(Box<Call>, String),
     Unanswered,
     SlowCall(Seconds),
     /// SUCCESS at this moment, when its deployment had not finished or its tasks could not run.
@@ -67,6 +70,7 @@ impl Finding {
             Problem::Duplicate(it) => call("started a second deployment", it),
             Problem::Foreign(it) => call("stopped or deleted what was not its own", it),
             Problem::Straggled(it) => call("wrote after a later operation", it),
+            Problem::OlderImage(it, live) => call(&format!("deployed an older image than {}'s", name_of(live)), it),
             Problem::Value { field, live, at } => {
                 let claims = register::standing(history, *field, *at, Some(self.index));
                 let legal: Value = claims.into_iter().map(|claim| claim.value).collect();
@@ -82,7 +86,7 @@ impl Finding {
 
 type Check = fn(&History, usize, &Operation) -> Vec<Problem>;
 
-const CHECKS: [Check; 8] = [
+const CHECKS: [Check; 9] = [
     only_touched_fields_are_written,
     no_duplicate_deployment,
     nothing_foreign_is_stopped_or_deleted,
@@ -91,6 +95,7 @@ const CHECKS: [Check; 8] = [
     every_success_is_truthful,
     every_failure_has_a_cause,
     no_deployment_is_left_running,
+    no_deployment_carries_an_older_image,
 ];
 
 pub fn findings(history: &History) -> Vec<Finding> {
@@ -164,6 +169,11 @@ fn only_touched_fields_are_written(history: &History, index: usize, operation: &
     let [old, new] = [&operation.previous, &operation.properties].map(|side| Field::TAGS.declared(side));
     let is_wrong = |call: &&Call| match call.api.as_str() {
         "CreateService" => operation.kind != Kind::Create && !(operation.kind == Kind::Update && operation.replaces()),
+        "RegisterTaskDefinition" => {
+            let is_needed = operation.replaces() || operation.touched.contains(&Field::TASK_DEFINITION);
+            let copy = call.output["taskDefinition"]["taskDefinitionArn"].text();
+            !(operation.keeps_images() && is_needed && history.fulfils(operation, copy))
+        }
         "CreateDeployment" => !Field::all().any(|field| field.starts_tasks() && allowed(field)),
         "TagResource" | "UntagResource" if operation.kind != Kind::Create => {
             tag_keys_in(call).iter().any(|key| old[key] == new[key] || !allowed(Field::TAGS))
@@ -202,6 +212,12 @@ fn nothing_foreign_is_stopped_or_deleted(history: &History, index: usize, operat
         "UntagResource" if call.input["tagKeys"] == json!(["ecs-delta:probe"]) => true,
         _ if history.story.birth == Birth::NameTaken => false,
         "StopDeployment" | "StopServiceDeployment" => started_by(stoppable).iter().any(|id| history.stops(call, id)),
+        "DeregisterTaskDefinition" => {
+            let arn = &call.output["taskDefinition"]["taskDefinitionArn"];
+            let made_it = |made: &Call| made.output["taskDefinition"]["taskDefinitionArn"] == *arn;
+            let is_live = operation.kind == Kind::Rollback && operation.snapshot[&Field::TASK_DEFINITION] == *arn;
+            index > 0 && history.writes_of(&history.operations[index - 1]).any(made_it) && !is_live
+        }
         "ContinueDeployment" => started_by(&history.operations).contains(&call.input["deploymentId"].text()),
         "DeleteService" if operation.kind == Kind::Delete => operation.properties["AdoptExisting"] != true,
         "DeleteService" => {
@@ -277,10 +293,14 @@ fn every_success_is_truthful(history: &History, index: usize, operation: &Operat
         }
         let started: Vec<_> = started.iter().filter(|(call, _)| call.at < at).collect();
         // A pipeline's release, or a late write, on top of an ECS deployment carries all of it but its revision.
-        let is_carried = |id: &str| !id.starts_with("d-") && !operation.touched.contains(&Field::TASK_DEFINITION);
+        let is_carried = |id: &str, by: &Call| {
+            let has_revision =
+                !operation.touched.contains(&Field::TASK_DEFINITION) || history.fulfils(operation, &revision_in(by));
+            !id.starts_with("d-") && has_revision
+        };
         let others = history.operations[..index].iter().map(|earlier| &*earlier.answer.request).chain(["pipeline"]);
         let mut carriers: Vec<_> = others.flat_map(|caller| history.started_by(caller)).collect();
-        carriers.retain(|(call, _)| started.iter().any(|(ours, id)| is_carried(id) && ours.at < call.at));
+        carriers.retain(|(call, _)| started.iter().any(|(ours, id)| is_carried(id, call) && ours.at < call.at));
         let ids = started.iter().copied().chain(&carriers);
         let finished = ids.filter_map(|(_, id)| history.deployments.get(*id)).any(|deployment| {
             let end = if early { deployment.shifted } else { deployment.ended.filter(|_| deployment.succeeded) };
@@ -373,7 +393,7 @@ fn fails_on_a_leftover_revision(history: &History, operation: &Operation, messag
     let mut so_far = history.operations.iter().filter(|it| it.answer.began <= operation.answer.began);
     let Some(update) = so_far.rfind(|it| it.kind == Kind::Update) else { return false };
     let live = &primary_of(&update.service_before)["taskDefinition"];
-    so_far.any(|it| it.defect.is_some() && it.properties["TaskDefinition"] == *live)
+    so_far.any(|it| it.defect.is_some() && history.fulfils(it, live.text()))
         && message.starts_with(&format!("{} ", name_of(live.text())))
 }
 

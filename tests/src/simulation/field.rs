@@ -24,6 +24,7 @@ const BAKE: Field = Field("DeploymentConfiguration.BakeTimeInMinutes");
 impl Field {
     pub const COUNT: Self = Self("DesiredCount");
     pub const TASK_DEFINITION: Self = Self("TaskDefinition");
+    pub const KEPT_IMAGES: Self = Self("KeepLiveImages");
     pub const CAPACITY: Self = Self("CapacityProviderStrategy");
     pub const LAUNCH_TYPE: Self = Self("LaunchType");
     pub const CONTROLLER: Self = Self("DeploymentController");

@@ -4,6 +4,7 @@ use super::field::{Field, Snapshot};
 use super::story::Story;
 use crate::fixtures::primary_of;
 use crate::network::Fault;
+use crate::shared_definition::settings_of;
 use crate::stack::{Answer, essence};
 use ecs_delta_handler::arn::name_of;
 use ecs_delta_handler::clock::Seconds;
@@ -26,6 +27,8 @@ pub struct History {
     pub answers: BTreeMap<String, Vec<(Seconds, Value)>>,
     /// By id, as they ended.
     pub deployments: BTreeMap<String, Deployment>,
+    /// Every task definition, by ARN.
+    pub definitions: BTreeMap<String, Value>,
     /// The service once everything has come to rest, before any Delete.
     pub at_rest: Option<(Seconds, Snapshot)>,
     /// The ARNs of the services that are ACTIVE in the end, and of those that ought to be.
@@ -41,6 +44,8 @@ pub struct Attempt {
     pub invocation: usize,
     pub api: String,
     pub fault: Fault,
+    /// Where the definition is shared: the revision that was live when this write left.
+    pub over: Option<String>,
 }
 
 impl Attempt {
@@ -102,6 +107,10 @@ impl Operation {
         self.touched.iter().any(|field| field.replaces())
     }
 
+    pub fn keeps_images(&self) -> bool {
+        self.kind != Kind::Create && !self.properties[Field::KEPT_IMAGES.0].is_null()
+    }
+
     /// Whether it may change a field: itself, or as ECS's side effect.
     pub fn concerns(&self, field: Field) -> bool {
         self.touched.iter().any(|touched| *touched == field || touched.companions().contains(&field))
@@ -138,6 +147,13 @@ impl History {
 
     pub fn is_rolled_back(&self, index: usize) -> bool {
         self.operations.get(index + 1).is_some_and(|next| next.kind == Kind::Rollback)
+    }
+
+    /// Whether `revision` is what an operation's template asks for: its own, or that with a pipeline's image.
+    pub fn fulfils(&self, operation: &Operation, revision: &str) -> bool {
+        let wanted = operation.properties["TaskDefinition"].text();
+        let settings = |revision| self.definitions.get(revision).map(settings_of);
+        revision == wanted || (operation.keeps_images() && settings(revision) == settings(wanted))
     }
 
     pub fn is_hostile(&self) -> bool {
@@ -213,9 +229,9 @@ pub fn sets(call: &Call, field: Field) -> bool {
     fields_in(call).contains(&field) || (call.api == "CreateDeployment" && field.starts_tasks())
 }
 
-/// Whether it changes anything but our own tags.
+/// Whether it changes anything of the service but our own tags.
 pub fn is_substantial(call: &Call) -> bool {
-    essence(call).is_some() && (call.api != "UntagResource" || !tag_keys_in(call).is_empty())
+    essence(call).is_some() && !call.api.ends_with("TaskDefinition") && (call.api != "UntagResource" || !tag_keys_in(call).is_empty())
 }
 
 pub fn ecs_deployment(brief: &Value) -> (String, Deployment) {

@@ -6,6 +6,7 @@ mod checks;
 mod edits;
 mod field;
 mod history;
+mod images;
 mod play;
 mod races;
 mod register;

@@ -4,9 +4,10 @@ use super::actors::{act, edit_by_hand};
 use super::edits::{self, SECOND_CLUSTER};
 use super::field::{Field, snapshot};
 use super::history::{Attempt, Deployment, HandEdit, History, Kind, Operation, code_deploy_deployment, ecs_deployment};
-use super::story::{Birth, Ending, Story, Update};
+use super::story::{Birth, Ending, LEAST_PAUSE, Story, Update};
 use crate::fixtures::{CLUSTER, ECS, SERVICE, patched, td};
 use crate::generate::difference;
+use crate::shared_definition::{kept_images, template_definition};
 use crate::stack::{Answer, Form, Stack};
 use crate::world::{EPOCH, World};
 use ecs_delta_handler::clock::{Seconds, sleep};
@@ -16,8 +17,6 @@ use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-/// Between one stack operation's end and the next one's start.
-const LEAST_PAUSE: Seconds = 5.0;
 /// Longer than any rival's deployment takes.
 const TIME_TO_SETTLE: Seconds = 1800.0;
 /// The id that CloudFormation makes up for a custom Create that it has stopped waiting for.
@@ -41,6 +40,7 @@ struct Player<'a> {
 pub async fn play(story: &Story, narrate: bool) -> History {
     let world = World::in_process().with_shop();
     world.call("CreateCluster", json!({ "clusterName": SECOND_CLUSTER }));
+    let first_revision = if story.shares_definition { world.register_template(512) } else { td(1) };
     world.sim.keep_history();
     world.control(json!({ "Timing": story.timing }));
     world.deny(&story.denied);
@@ -48,10 +48,12 @@ pub async fn play(story: &Story, narrate: bool) -> History {
     world.state().skew = story.skew;
     world.state().bypasses_sdk = !story.through_sdk;
     let attempts = Arc::<Mutex<Vec<Attempt>>>::default();
-    let (mut faults, noted) = (story.weather.faults(), attempts.clone());
+    let (mut faults, noted, shares_definition) = (story.weather.faults(), attempts.clone(), story.shares_definition);
     world.inject(move |world, call| {
         let (fault, at, invocation) = (faults(call), world.now(), call.invocation);
-        let attempt = Attempt { at, request: call.request.into(), invocation, api: call.api.into(), fault };
+        let may_deploy = shares_definition && ["UpdateService", "CreateDeployment"].contains(&call.api);
+        let over = may_deploy.then(|| world.primary()["taskDefinition"].text().into());
+        let attempt = Attempt { at, request: call.request.into(), invocation, api: call.api.into(), fault, over };
         noted.lock().unwrap().push(attempt);
         if narrate {
             let body = String::from_utf8_lossy(call.body);
@@ -67,7 +69,7 @@ pub async fn play(story: &Story, narrate: bool) -> History {
         stack,
         operations: Vec::new(),
         hand_edits: Vec::new(),
-        healthy_revisions: vec![td(1)],
+        healthy_revisions: vec![first_revision],
         defects: BTreeMap::new(),
         has_group: false,
         before: Default::default(),
@@ -109,8 +111,11 @@ impl Player<'_> {
         } else if self.operations.iter().any(|it| it.kind == Kind::Delete && it.properties["AdoptExisting"] == true) {
             wanted.push(first);
         }
-        let (writes, refusals) =
+        let (writes, refusals): (Vec<_>, _) =
             world.sim.calls().into_iter().filter(|call| call.write).partition(|call| call.error.is_none());
+        let registered = writes.iter().filter(|call| call.api == "RegisterTaskDefinition");
+        let definitions = registered.map(|call| call.output["taskDefinition"].clone());
+        let definitions = definitions.map(|it| (it["taskDefinitionArn"].text().into(), it)).collect();
         let survivors = self.survivors();
         let state = world.state();
         History {
@@ -122,6 +127,7 @@ impl Player<'_> {
             hand_edits: self.hand_edits,
             answers: state.answers.clone(),
             deployments,
+            definitions,
             at_rest,
             survivors,
             wanted,
@@ -140,7 +146,7 @@ impl Player<'_> {
             self.world.create_unmarked(&properties).await;
         }
         match story.birth {
-            Birth::Broken => properties["TaskDefinition"] = self.world.register("crash").into(),
+            Birth::Broken => properties["TaskDefinition"] = self.register(Some("crash"), 0).into(),
             Birth::Adopted => properties["AdoptExisting"] = true.into(),
             Birth::Cancelled(delay) => self.stack.cancel_create_after = Some(delay),
             Birth::Healthy | Birth::NameTaken => {}
@@ -197,8 +203,8 @@ impl Player<'_> {
             self.hand_edits.extend(edits);
         }
         for &(delay, rival) in &update.rivals {
-            let narrate = self.narrate;
-            self.world.later(delay, move |world| act(world, rival, narrate));
+            let (shares_definition, narrate) = (self.story.shares_definition, self.narrate);
+            self.world.later(delay, move |world| act(world, rival, shares_definition, narrate));
         }
         sleep(LEAST_PAUSE + update.pause).await;
         let old = self.stack.properties.clone();
@@ -259,7 +265,7 @@ impl Player<'_> {
                 vec![json!({ "ForceNewDeployment": force })]
             }
             Field::TASK_DEFINITION => {
-                let revision = self.world.register(update.defect.unwrap_or("app"));
+                let revision = self.register(update.defect, update.variant);
                 if let Some(defect) = update.defect {
                     self.defects.insert(revision.clone(), defect);
                     vec![json!({ "TaskDefinition": revision })]
@@ -268,6 +274,12 @@ impl Player<'_> {
                     self.healthy_revisions.iter().map(|revision| json!({ "TaskDefinition": revision })).collect()
                 }
             }
+            Field::KEPT_IMAGES if self.story.shares_definition => {
+                let managed = properties["ExternallyManaged"].is_array().then(|| json!([Field::COUNT.0]));
+                let kept = properties[field.0].is_null().then(kept_images);
+                vec![json!({ "KeepLiveImages": kept, "ExternallyManaged": managed })]
+            }
+            Field::KEPT_IMAGES => Vec::new(),
             // Adoption begins at a Create, and ends with the line.
             Field("AdoptExisting") => vec![json!({ "AdoptExisting": null })],
             _ => edits::patches(field, &properties),
@@ -275,6 +287,15 @@ impl Player<'_> {
         let mut edited: Vec<Value> = patches.iter().map(|patch| patched(&properties, patch)).collect();
         edited.retain(|edited| *edited != properties && Properties::parse(edited).check().is_ok());
         if edited.is_empty() { properties } else { edited.swap_remove(update.variant % edited.len()) }
+    }
+
+    /// A new revision of the template's. A shared one often holds just what an earlier one does.
+    fn register(&self, defect: Option<&str>, variant: usize) -> String {
+        if !self.story.shares_definition {
+            return self.world.register(defect.unwrap_or("app"));
+        }
+        let memory = 512 << (variant / 11 % 4);
+        self.world.register_definition(template_definition(defect.unwrap_or("proxy:1"), memory))
     }
 
     fn note_start(&mut self) {

@@ -6,6 +6,7 @@ use super::history::{Attempt, History, Kind, Operation, fields_in, is_substantia
 use super::register;
 use crate::fixtures::primary_of;
 use crate::network::Fault;
+use crate::shared_definition::release_of;
 use crate::stack::Form;
 use ecs_delta_handler::clock::{MINUTE, Seconds};
 use ecs_delta_handler::json::JsonExt;
@@ -103,10 +104,23 @@ fn is_blind_spot(history: &History, finding: &Finding) -> bool {
                 |field| suspects(history, finding, field).iter().any(|it| hides_a_write(history, it, field));
             return fields_in(call).into_iter().filter(|field| field.starts_tasks()).any(is_hidden);
         }
+        Problem::OlderImage(call, live) => return was_released_after_the_last_look(history, call, live),
         Problem::Duplicate(call) if call.api == "CreateDeployment" => return repairs_an_unseen_release(history, call),
         _ => return false,
     };
     suspects(history, finding, field).iter().any(|operation| hides_a_write(history, operation, field))
+}
+
+/// The release became live after the moment that the last look showed, and that look followed any registering.
+fn was_released_after_the_last_look(history: &History, call: &Call, live: &str) -> bool {
+    let own = attempt_of(history, call).map(|it| it.invocation);
+    let is_before = |it: &&Attempt| it.request == call.caller && own.is_none_or(|own| own == it.invocation) && it.at < call.at;
+    let mut before = history.attempts.iter().rev().filter(is_before);
+    let last = before.find(|it| ["DescribeServices", "RegisterTaskDefinition"].contains(&&*it.api));
+    let seen = seen_before(history, call, Field::TASK_DEFINITION).filter(|_| last.is_some_and(|it| it.api == "DescribeServices"));
+    let release = |revision: &str| history.definitions.get(revision).and_then(release_of);
+    let mut theirs = register::others(history, Field::TASK_DEFINITION).filter(|it| release(it.value.text()) == release(live));
+    seen.is_some_and(|seen| theirs.any(|claim| seen <= claim.until))
 }
 
 /// The sender's last deployment had been built before a release that its look did not show, and it stopped that one.
@@ -239,8 +253,8 @@ fn is_look_alike(history: &History, finding: &Finding) -> bool {
     theirs.any(|(call, id)| {
         let is_unseen = call.api == "UpdateService" && call.at > seen.max(journal.at - 2.0 * MINUTE);
         let runs = |service: &Value| primary_of(service)["taskDefinition"].text().to_owned();
-        let is_alike = [runs(&update.service_before), update.properties["TaskDefinition"].text().into()]
-            .contains(&runs(&call.output["service"]));
+        let theirs = runs(&call.output["service"]);
+        let is_alike = theirs == runs(&update.service_before) || history.fulfils(update, &theirs);
         is_unseen
             && is_alike
             && match &finding.problem {

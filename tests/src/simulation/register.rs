@@ -6,8 +6,11 @@
 
 use super::field::Field;
 use super::history::{History, Kind, Operation, deployment_in};
+use super::images::revision_in;
+use crate::fixtures::primary_of;
 use crate::stack::appspec;
 use ecs_delta_handler::clock::Seconds;
+use ecs_delta_handler::json::JsonExt;
 use ecs_delta_sim::Call;
 use serde_json::Value;
 
@@ -28,8 +31,9 @@ pub fn standing(history: &History, field: Field, at: Seconds, pending: Option<us
     let ours = history.operations.iter().enumerate().filter_map(|(index, operation)| {
         let kept = !history.is_rolled_back(index) || pending == Some(index);
         let updates = operation.kind == Kind::Update && kept && !operation.replaces() && operation.concerns(field);
-        (operation.kind == Kind::Create || updates).then(|| own_claim(operation, field))
+        (operation.kind == Kind::Create || updates).then(|| own_claims(history, operation, field))
     });
+    let ours = ours.flatten();
     let mut claims: Vec<Claim> = others(history, field).chain(ours).chain(left_to_finish(history, field)).collect();
     claims.retain(|claim| claim.from <= at);
     let spans: Vec<_> = claims.iter().map(|claim| (claim.from, claim.by)).collect();
@@ -59,9 +63,12 @@ fn left_to_finish(history: &History, field: Field) -> impl Iterator<Item = Claim
         let started = history.started_by(&update.answer.request);
         let is_left =
             |id: &&str| id.starts_with("d-") && pair[1].deployments.get(*id).is_some_and(|it| it.is_running());
-        let left = history.deployments.get(started.iter().map(|(_, id)| *id).find(is_left)?)?;
+        let (call, id) = started.iter().find(|(_, id)| is_left(id))?;
+        let left = history.deployments.get(*id)?;
         let until = left.ended.filter(|_| left.succeeded && left.shifted > Some(from))?;
-        Some(Claim { value: field.declared(&update.properties), from, by: Seconds::INFINITY, until })
+        let is_derived = field == Field::TASK_DEFINITION && update.keeps_images();
+        let value = if is_derived { revision_in(call).into() } else { field.declared(&update.properties) };
+        Some(Claim { value, from, by: Seconds::INFINITY, until })
     })
 }
 
@@ -70,6 +77,20 @@ pub fn others(history: &History, field: Field) -> impl Iterator<Item = Claim> {
     let by_hand = history.hand_edits.iter().filter(move |edit| edit.field == field);
     let by_hand = by_hand.map(|edit| Claim { value: edit.value.clone(), from: edit.at, by: edit.by, until: edit.at });
     history.writes.iter().filter_map(move |call| rival_claim(history, field, call)).chain(by_hand)
+}
+
+/// With `KeepLiveImages`, any revision with the template's settings will do. Its image has a check of its own.
+fn own_claims(history: &History, operation: &Operation, field: Field) -> Vec<Claim> {
+    let claim = own_claim(operation, field);
+    if field != Field::TASK_DEFINITION || !operation.keeps_images() {
+        return vec![claim];
+    }
+    let deployed = history.started_by(&operation.answer.request).into_iter().map(|(call, _)| revision_in(call));
+    let found = [primary_of(&operation.service_before), primary_of(&operation.service)];
+    let revisions = deployed.chain(found.map(|fleet| fleet["taskDefinition"].text().into()));
+    let fit = revisions.filter(|revision| history.fulfils(operation, revision));
+    let claims: Vec<_> = fit.map(|revision| Claim { value: revision.into(), ..claim }).collect();
+    if claims.is_empty() { vec![claim] } else { claims }
 }
 
 /// ECS's side effects, and the untouched members of a block, are taken as they came out.

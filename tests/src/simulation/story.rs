@@ -3,8 +3,10 @@
 use super::field::Field;
 use super::weather::{Staleness, Weather};
 use crate::fixtures::{self, CANARY, holding_blue, patched, spot};
+use crate::shared_definition::kept_images;
 use crate::stack::{FORMS, Form, Listing};
 use ecs_delta_handler::clock::Seconds;
+use ecs_delta_handler::json::JsonExt;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
@@ -13,9 +15,13 @@ pub const FIRST_ROUGH_SEED: u64 = 1_000_000;
 /// Seeds from this one on have hostile weather, clocks that disagree, and calls that are denied.
 pub const FIRST_HOSTILE_SEED: u64 = 100_000_000;
 
+/// Between one stack operation's end and the next one's start.
+pub const LEAST_PAUSE: Seconds = 5.0;
+
 /// The calls that an operation has to be able to do without.
-const OPTIONAL: [&str; 15] = [
+const OPTIONAL: [&str; 17] = [
     "ContinueDeployment",
+    "DeregisterTaskDefinition",
     "DescribeListeners",
     "DescribeLogStreams",
     "DescribeRules",
@@ -28,6 +34,7 @@ const OPTIONAL: [&str; 15] = [
     "GetDeploymentTarget",
     "ListDeployments",
     "ListServiceDeployments",
+    "ListTaskDefinitions",
     "ListTasks",
     "StopServiceDeployment",
 ];
@@ -41,6 +48,8 @@ pub struct Story {
     /// The simulator's `Timing`.
     pub timing: Value,
     pub lambda_timeout: Seconds,
+    /// Its task definitions have a container whose image the pipeline ships, and `KeepLiveImages` may name it.
+    pub shares_definition: bool,
     pub birth: Birth,
     pub duplicate_create_after: Option<Seconds>,
     pub updates: Vec<Update>,
@@ -100,6 +109,8 @@ pub enum Ending {
 pub enum Rival {
     Autoscaler(i64),
     Pipeline,
+    /// Where the definition is shared: a pipeline that builds on a checked-in file, and not on the service.
+    PipelineFromFile,
 }
 
 impl Story {
@@ -111,6 +122,7 @@ impl Story {
             group: json!({}),
             timing: json!({ "start": 6, "healthy": 4, "drain": 4, "settle": 2, "hook": 2 }),
             lambda_timeout: 900.0,
+            shares_definition: false,
             birth: Birth::Healthy,
             duplicate_create_after: None,
             updates: Vec::new(),
@@ -141,7 +153,7 @@ impl Story {
             let replacing: Vec<_> = Field::all().filter(|field| field.replaces()).collect();
             last.edits.push(rng.choice(replacing).unwrap());
         }
-        Self {
+        let story = Self {
             form: FORMS[rng.usize(0..2)],
             properties,
             group,
@@ -150,6 +162,7 @@ impl Story {
                 "settle": rng.u8(0..6), "hook": 2, "rollbackLink": rng.u8(0..5), "countLag": seed % 5,
             }),
             lambda_timeout: if one_in(rng, 3) { 240.0 } else { 900.0 },
+            shares_definition: false,
             birth,
             duplicate_create_after: one_in(rng, 5).then(|| moment(rng, 20.0)),
             updates,
@@ -168,7 +181,35 @@ impl Story {
             lead: rng.choice([0.0, 0.5, 3.0]).unwrap(),
             listing: rng.choice([Listing::Current, Listing::Current, Listing::Trailing, Listing::Absent]).unwrap(),
             through_sdk: true,
+        };
+        if one_in(rng, 4) { story.sharing().contested(rng) } else { story }
+    }
+
+    /// The same life with `KeepLiveImages`, unless the task definition is externally managed at first.
+    pub fn sharing(mut self) -> Self {
+        let is_managed = self.properties["ExternallyManaged"].items().iter().any(|it| it == "TaskDefinition");
+        self.properties["TaskDefinition"] = fixtures::td(2).into();
+        if !is_managed {
+            self.properties["KeepLiveImages"] = kept_images();
         }
+        Self { shares_definition: true, ..self }
+    }
+
+    /// More edits of the task definition, and releases around the moment that each begins.
+    fn contested(mut self, rng: &mut Rng) -> Self {
+        for update in &mut self.updates {
+            for (odds, field) in [(2, Field::TASK_DEFINITION), (10, Field::KEPT_IMAGES)] {
+                if one_in(rng, odds) && !update.edits.contains(&field) {
+                    update.edits.push(field);
+                }
+            }
+            let near_the_start = (LEAST_PAUSE + update.pause + self.lead + moment(rng, 30.0) - 0.1).max(0.0);
+            for (odds, delay) in [(3, 0.0), (3, near_the_start)] {
+                let rival = if one_in(rng, 5) { Rival::PipelineFromFile } else { Rival::Pipeline };
+                update.rivals.extend(one_in(rng, odds).then_some((delay, rival)));
+            }
+        }
+        self
     }
 }
 

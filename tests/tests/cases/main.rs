@@ -36,6 +36,7 @@ mod formats;
 mod generated;
 mod handing_over;
 mod interleavings;
+mod kept_images;
 mod late_deliveries;
 mod malformed;
 mod notes;

@@ -1,7 +1,7 @@
 //! Every permission is used. The other direction holds in every test: see `ecs_delta_tests::permissions`.
 
 use crate::prelude::*;
-use crate::{handing_over, preflight};
+use crate::{handing_over, kept_images, preflight};
 use ecs_delta_tests::generate;
 use ecs_delta_tests::permissions::{self, IMPLIED};
 use std::collections::{BTreeMap, BTreeSet};
@@ -98,6 +98,13 @@ async fn look_before_releasing(form: Form) -> World {
     world
 }
 
+async fn keep_images(form: Form) -> World {
+    let (world, mut stack) = kept_images::released(form, rolling()).await;
+    stack.update(json!({ "TaskDefinition": world.register_template(1024) })).await.ok();
+    stack.roll_back().await.ok();
+    world
+}
+
 async fn import_and_move() -> World {
     let (world, mut stack) = handing_over::importing().await;
     stack.send(stack.event("Update", &Value::Null, false), None).await.ok();
@@ -117,6 +124,7 @@ fn every_permission_of_the_schema_and_the_template_is_used() {
                 deploy(form).await,
                 find_by_short_arn(form).await,
                 look_before_releasing(form).await,
+                keep_images(form).await,
                 import_and_move().await,
             ] {
                 for (handler, action) in &world.state().actions {

@@ -2,7 +2,7 @@
 
 use crate::prelude::*;
 use ecs_delta_tests::simulation::{
-    self, Birth, Ending, FIRST_HOSTILE_SEED, FIRST_ROUGH_SEED, Field, Story, Update, Weather,
+    self, Birth, Ending, FIRST_HOSTILE_SEED, FIRST_ROUGH_SEED, Field, Rival, Story, Update, Weather,
 };
 use ecs_delta_tests::stack::FORMS;
 
@@ -72,7 +72,11 @@ fn main_stories(form: Form, properties: Value) -> Vec<Story> {
 }
 
 fn crash_around_every_call(properties: &Value) {
-    for story in FORMS.into_iter().flat_map(|form| main_stories(form, properties.clone())) {
+    crash_in(FORMS.into_iter().flat_map(|form| main_stories(form, properties.clone())));
+}
+
+fn crash_in(stories: impl IntoIterator<Item = Story>) {
+    for story in stories {
         let calls = simulation::run(&story, false).attempts.len();
         for (nth, fault) in (0..calls).flat_map(|nth| [(nth, Fault::CrashBefore), (nth, Fault::CrashAfter)]) {
             let story = Story { weather: Weather::At(nth, fault), through_sdk: false, ..story.clone() };
@@ -92,6 +96,22 @@ fn a_rolling_service_survives_a_crash_before_and_after_every_call() {
 #[test]
 fn a_code_deploy_service_survives_a_crash_before_and_after_every_call() {
     crash_around_every_call(&code_deploy());
+}
+
+/// The checks allow one deployment, and no older image in it.
+#[test]
+fn a_derived_revision_survives_a_crash_before_and_after_every_call() {
+    let rivals = vec![(0.0, Rival::Pipeline)];
+    let edit = Update { edits: vec![Field::TASK_DEFINITION], variant: 12, pause: 60.0, rivals, ..Update::default() };
+    let updates = [Update { ending: Ending::RolledBack, ..edit.clone() }, Update { defect: Some("missing"), ..edit }];
+    for (form, properties) in FORMS.into_iter().flat_map(|form| [(form, rolling()), (form, code_deploy())]) {
+        let quiet = Story::of(form, patched(&properties, &json!({ "Rollout": { "MaxFailedTasks": 1 } }))).sharing();
+        let stories = updates.clone().map(|update| Story { updates: vec![update], ..quiet.clone() });
+        for story in &stories {
+            assert!(simulation::run(story, false).attempts.iter().any(|it| it.api == "RegisterTaskDefinition"));
+        }
+        crash_in(stories);
+    }
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use super::{Effects, Writer};
 use crate::arn::is_code_deploy_id;
 use crate::json::JsonExt;
+use crate::machine::derive::noted_copy;
 use crate::machine::launch::{Launching, find_rollout, find_shifts};
 use crate::machine::pacing::{BRIEF, FRESH, SHOW_UP};
 use crate::machine::rollout::{Purpose, Rollout};
@@ -72,10 +73,10 @@ impl Writer {
                 || scene.request.desired.controller() == Controller::CodeDeploy;
             self.launching = Launching::InDoubt(launch, scene.now + if is_unrepeatable { SHOW_UP } else { FRESH });
         }
-        // A family's latest revision may have moved on since.
-        if let Some(revision) = journal.put.get(&policy::row("TaskDefinition").code) {
+        // A family's latest revision may have moved on since. A derived one holds only while its images are live.
+        if let Some(revision) = noted_copy(Some(journal)).filter(|_| !scene.request.desired.keeps_images()) {
             let named = scene.request.desired.meaning().get("TaskDefinition").text();
-            self.learnt.revisions.insert(named.into(), revision.text().into());
+            self.learnt.revisions.insert(named.into(), revision.into());
         }
     }
 
@@ -177,6 +178,8 @@ impl Writer {
     pub(super) fn shift(&mut self, scene: &Scene, live: &Live, id: &str) -> Step<Subject> {
         let group = self.gates.group(scene, live)?.clone();
         let withdrawn = self.books.receipt.as_ref().map(|receipt| receipt.withdrawn.clone()).unwrap_or_default();
-        Ok(Subject::Shift(Shift { withdrawn, ..Shift::new(id, group, self.is_rollback(), live, scene.now) }))
+        let runs = noted_copy(self.books.journal.as_ref()).filter(|_| scene.request.desired.keeps_images());
+        let runs = runs.map(String::from);
+        Ok(Subject::Shift(Shift { withdrawn, runs, ..Shift::new(id, group, self.is_rollback(), live, scene.now) }))
     }
 }

@@ -25,6 +25,9 @@ impl Writer {
         self.learnt.applied.extend(write.codes());
         self.take_notes(plan);
         let after = reply.get("service").map(|service| Live::new(service.clone()));
+        if self.learnt.derived.is_some() && write.carries("TaskDefinition") {
+            self.notes.extend(after.as_ref().and_then(|after| overrun_release(live, after)));
+        }
         let subject = match &after {
             Some(after) => self.set_in_motion(scene, live, after, plan, write),
             None => Some(self.shift(scene, live, reply["deploymentId"].text())?),
@@ -141,6 +144,14 @@ impl Writer {
 /// Whether a row is sent although it looks live already.
 fn is_repeat(plan: &Plan, row: &Row) -> bool {
     plan.change(row.path).is_some_and(|change| change.live == change.target)
+}
+
+/// UpdateService has no condition, so only its reply shows a release that began after our last look.
+fn overrun_release(before: &Live, after: &Live) -> Option<String> {
+    let known = [before, after].map(|live| live.get("TaskDefinition").text());
+    let unseen = after.fleets().filter(|it| before.fleet(it.id()).is_none() && !known.contains(&it.task_definition()));
+    let release = unseen.max_by(|a, b| a.created().total_cmp(&b.created()))?.task_definition();
+    Some(format!("The release {release} began after our last look and was superseded: ship its image again."))
 }
 
 /// Only ECS's reply shows whether an emptied strategy has led to the launch type that was wanted.

@@ -112,8 +112,12 @@ fn revision(world: &World, arn: &str) -> Option<Value> {
     view["clusterArn"] = service.cluster_arn().into();
     view["createdAt"] = revision.created_at.into();
     let definition = task_definitions::find(&world.env, revision.spec.text("taskDefinition"))?;
-    view["containerImages"] =
-        definition.containers().iter().map(|it| json!({"containerName": it["name"], "image": it["image"]})).collect();
+    // A deployment resolves each tag once (AWS containers blog, software version consistency).
+    let image = |it: &Value| {
+        let digest = world.env.knobs.inventory.as_ref().and_then(|all| all.digest(it.text("image"), revision.created_at));
+        without_nulls(json!({"containerName": it["name"], "image": it["image"], "imageDigest": digest}))
+    };
+    view["containerImages"] = definition.containers().iter().map(image).collect();
     Some(view)
 }
 

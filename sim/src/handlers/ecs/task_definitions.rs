@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::tags;
+use super::{lists, tags};
 use crate::ecs::checks::check_name;
 use crate::ecs::task_definitions::{find, revisions, store};
 use crate::error::{ApiError, Result, refuse_if};
@@ -48,6 +48,18 @@ pub fn describe(world: &World, input: &Value) -> Result<Value> {
     let definition = find(&world.env, input.text("taskDefinition")).ok_or_else(undescribable)?;
     let tags = if input.texts("include").any(|field| field == "TAGS") { definition.body.list("tags") } else { &[] };
     Ok(json!({"taskDefinition": view(&definition), "tags": tags}))
+}
+
+/// The prefix is a whole family's name, and only ACTIVE revisions are listed unless the request asks otherwise (API
+/// model). A listing of every family is not simulated.
+pub fn list(world: &World, input: &Value) -> Result<Value> {
+    let is_wanted = |it: &&Arc<TaskDefinition>| it.deregistered_at.is_some() == (input["status"] == "INACTIVE");
+    let listed = revisions(&world.env, input.text("familyPrefix")).filter(is_wanted);
+    let mut arns: Vec<Value> = listed.map(|it| it.arn.as_str().into()).collect();
+    if input["sort"] == "DESC" {
+        arns.reverse();
+    }
+    lists::page("taskDefinitionArns", arns, input, 100)
 }
 
 fn undescribable() -> ApiError {
