@@ -107,6 +107,7 @@ lint: $(foreach it,check zizmor actionlint,.tools/$(it)/installed) examples/cdk/
 	cdk/node_modules/.bin/eslint --max-warnings 0 --config cdk/eslint.config.mjs npm
 	cdk/node_modules/.bin/tsc -p npm
 	.tools/actionlint/bin/actionlint -shellcheck .tools/actionlint/bin/shellcheck
+	.tools/actionlint/bin/actionlint -shellcheck .tools/actionlint/bin/shellcheck examples/github/release.yml
 	.tools/zizmor/bin/zizmor -qq --offline --pedantic --strict-collection action.yml .github/workflows
 
 package: .tools/package/installed

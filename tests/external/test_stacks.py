@@ -124,11 +124,15 @@ def test_blue_green_is_created_released_rolled_back_and_deleted(aws, sim, networ
     assert gone(sim, arn)
 
 
-def test_rolling_is_sent_only_what_changed_and_a_tripped_breaker_rolls_the_stack_back(aws, sim, network):
-    # ministack has no registry, so the example runs in the other form.
+def rolling_example():
+    """ministack has no registry, so the example runs in the other form."""
     registry = "    Type: Delta::ECS::Service\n    Properties:\n"
     custom = "    Type: Custom::EcsService\n    Properties:\n      ServiceToken: !ImportValue ecs-delta-service-token\n"
-    stack = Stack(aws, "shop-rolling", (EXAMPLES / "rolling-spot.yaml").read_text().replace(registry, custom), network)
+    return (EXAMPLES / "rolling-spot.yaml").read_text().replace(registry, custom)
+
+
+def test_rolling_is_sent_only_what_changed_and_a_tripped_breaker_rolls_the_stack_back(aws, sim, network):
+    stack = Stack(aws, "shop-rolling", rolling_example(), network)
     arn = stack.service_arn
     assert len(only_change(sim, "CreateService")["capacityProviderStrategy"]) == 2
 
@@ -149,6 +153,48 @@ def test_rolling_is_sent_only_what_changed_and_a_tripped_breaker_rolls_the_stack
 
     stack.delete()
     assert gone(sim, arn)
+
+
+def test_a_template_edit_keeps_the_pipelines_image_and_a_failing_one_rolls_back_to_its_revision(aws, sim, network):
+    body = rolling_example()
+    for old, new in {
+        "Parameters:\n": 'Parameters:\n  Memory: {Type: String, Default: "512"}\n',
+        'Memory: "512"': "Memory: !Ref Memory",
+        "      Rollout:": "      KeepLiveImages: [{ContainerName: app}]\n      Rollout:",
+        "::TaskDefinition\n": "::TaskDefinition\n    UpdateReplacePolicy: Retain\n",
+        "stream-prefix: web\n": "stream-prefix: web\n        - {Name: app, Image: shop/web:placeholder}\n",
+    }.items():
+        assert body.count(old) == 1, old
+        body = body.replace(old, new)
+    stack = Stack(aws, "shop-shared", body, network)
+    _, cluster, name = stack.service_arn.split("/")
+
+    def live():
+        revision = sim.service(stack.service_arn)["taskDefinition"]
+        return sim.call(ECS, "DescribeTaskDefinition", taskDefinition=revision)["taskDefinition"]
+
+    def ship(image):
+        """As CodePipeline's ECS action would."""
+        definition = {key: live()[key] for key in ("family", "networkMode", "cpu", "memory", "containerDefinitions")}
+        definition["containerDefinitions"][1]["image"] = image
+        revision = sim.call(ECS, "RegisterTaskDefinition", **definition)["taskDefinition"]["taskDefinitionArn"]
+        sim.call(ECS, "UpdateService", cluster=cluster, service=name, taskDefinition=revision)
+        return revision
+
+    ship("shop/web:9f3c2a1")
+    sim.new_writes()
+    stack.update(Memory="1024")
+    assert [api for api, _ in changes(sim)] == ["RegisterTaskDefinition", "UpdateService"]
+    assert (live()["memory"], live()["containerDefinitions"][1]["image"]) == ("1024", "shop/web:9f3c2a1")
+
+    pipelines = ship("shop/web:04be7d5")
+    stack.update("UPDATE_ROLLBACK_COMPLETE", Image=BROKEN)
+    assert any("with app's live image shop/web:04be7d5" in reason for reason in aws.failures(stack.name))
+    assert (live()["taskDefinitionArn"], live()["memory"]) == (pipelines, "1024")
+    assert sim.images_with_traffic(stack.service_arn) == {OLD: 100}
+
+    stack.delete()
+    assert gone(sim, stack.service_arn)
 
 
 def test_sam_creates_releases_and_deletes(aws, sim, network, tmp_path):

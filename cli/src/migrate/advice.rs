@@ -10,10 +10,11 @@ use crate::template::nested::{join_id, local_path, location_property};
 use crate::template::{NATIVE_TYPE, SERVICE_TOKEN_EXPORT, Source, Template, has_secure_reference};
 use encoding_rs::UTF_8;
 
-const LOST: [(&str, &str); 4] = [
+const LOST: [(&str, &str); 5] = [
     ("CodeDeploy", "it starts no CodeDeploy deployment"),
     ("Rollout", "it has its own time limit, and only the circuit breaker ends a failing rollout"),
     ("ExternallyManaged", "an update may put the value of the template back"),
+    ("KeepLiveImages", "the next new task definition ships the image in the template"),
     ("AdoptExisting", "once 4-own is deployed, removing the resource deletes the service"),
 ];
 
@@ -103,7 +104,7 @@ fn forward(moving: &Moving, form: Form) -> Vec<String> {
     advice.extend(code_deploy_services(moving).filter(is_native).map(|id| {
         format!(
             "From step 2 on, a new task definition for {id} is released through CodeDeploy. \
-             If a pipeline releases it, add ExternallyManaged: [TaskDefinition]."
+             If a pipeline releases it, add KeepLiveImages or ExternallyManaged: [TaskDefinition]."
         )
     }));
     advice

@@ -79,7 +79,9 @@ impl<'a> Kept<'a> {
                     format!("{}'s live image{}", kept["ContainerName"].text(), variables.collect::<String>())
                 });
                 let parts = parts.collect::<Vec<_>>().join(" and ");
-                format!("The handler deploys the template's {template} with {parts}. --stack shows which image that is.")
+                format!(
+                    "The handler deploys the template's {template} with {parts}. --stack shows which image that is."
+                )
             }
         }
     }

@@ -273,9 +273,9 @@ impl<'a> Case<'a> {
         waits::check(self.subject, new, &live, &plan)?;
         if self.observed.is_some() {
             let written = |path: &str| plan.change(path).is_some_and(|change| change.is_pending());
-            self.report.drift = self.wording.drift(desired, &live, |path| {
-                written(path) || (path == "TaskDefinition" && desired.keeps_images())
-            });
+            self.report.drift = self
+                .wording
+                .drift(desired, &live, |path| written(path) || (path == "TaskDefinition" && desired.keeps_images()));
         }
         self.describe_writes(&live, &plan);
         Ok(())

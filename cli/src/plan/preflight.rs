@@ -27,7 +27,12 @@ pub struct Preflight<'a> {
 
 impl Preflight<'_> {
     /// `definition` is what runs for the template's TaskDefinition, where that is known.
-    pub fn check(&self, definition: Option<&Value>, desired: &Properties, release: Option<Release>) -> Result<(), Failure> {
+    pub fn check(
+        &self,
+        definition: Option<&Value>,
+        desired: &Properties,
+        release: Option<Release>,
+    ) -> Result<(), Failure> {
         let Some(release) = &release else { return Ok(()) };
         let is_the_templates = *desired.meaning().get("TaskDefinition") == *release.task_definition;
         let (region, account) = (self.region, self.account);

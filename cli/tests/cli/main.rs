@@ -4,6 +4,7 @@ mod containers;
 mod expressions;
 mod files;
 mod install;
+mod kept_images;
 mod migrate;
 mod nested;
 mod parameters;

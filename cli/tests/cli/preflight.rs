@@ -6,7 +6,7 @@ use ecs_delta_tests::fixtures::{self, patched};
 use ecs_delta_tests::world::World;
 use serde_json::json;
 
-const ECR: &str = "123456789012.dkr.ecr.us-east-1.amazonaws.com";
+pub const ECR: &str = "123456789012.dkr.ecr.us-east-1.amazonaws.com";
 const STACK: &str = "arn:aws:cloudformation:us-east-1:123456789012:stack/shop/1";
 
 fn with(line: &str) -> String {
@@ -44,7 +44,7 @@ fn what_an_edit_will_not_do_is_said() {
         .says(&["does not get the revision of web that Task registers"]);
 }
 
-async fn deployed(template: &str) -> World {
+pub async fn deployed(template: &str) -> World {
     let world = World::on_loopback(None).await.with_shop();
     world.control(json!({ "Timing": { "start": 0, "healthy": 0, "drain": 0, "settle": 0 } }));
     let arn = world.start_unmarked(&patched(&fixtures::rolling(), &json!({ "DesiredCount": 2 })));
@@ -55,7 +55,7 @@ async fn deployed(template: &str) -> World {
     world
 }
 
-async fn plan_stack(world: &World, template: &str) -> Run {
+pub async fn plan_stack(world: &World, template: &str) -> Run {
     let folder = Folder::new().with("new.yaml", template);
     let mut command = folder.command(&["plan", "--stack", "shop", "--after", "new.yaml"]);
     command.envs(offline_environment(&world.endpoint));

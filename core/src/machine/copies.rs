@@ -47,7 +47,8 @@ pub fn retire(scene: &Scene, live: &Live, journal: &Journal) -> Step<Option<Stri
     let lineage = described.and_then(|it| it["tags"].items().iter().find(|tag| tag["key"] == Lineage::KEY));
     let is_own = lineage.and_then(|tag| Lineage::operation(tag["value"].text())).as_ref() == Some(&journal.operation);
     let is_gone = described.is_some_and(|it| it["taskDefinition"]["status"] != "ACTIVE")
-        || (is_own && scene.seen.try_send(Call::new(Api::DeregisterTaskDefinition, json!({ "taskDefinition": copy })))?);
+        || (is_own
+            && scene.seen.try_send(Call::new(Api::DeregisterTaskDefinition, json!({ "taskDefinition": copy })))?);
     Ok(Some(match is_gone {
         true => format!("The revision {copy}, which was rolled back, has been deregistered."),
         false => format!(

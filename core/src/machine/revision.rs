@@ -47,7 +47,8 @@ fn revive(scene: &Scene, name: &str, inactive: &Value, is_rollback: bool) -> Ste
     let mut wanted = registered_part(&inactive["taskDefinition"]);
     // Registering has no idempotency token, so look for an earlier attempt's copy first.
     let latest = scene.seen.read(Api::DescribeTaskDefinition, json!({ "taskDefinition": wanted["family"] }));
-    if let Some(latest) = observe::unless_refused(latest)?.filter(|latest| is_same(&latest["taskDefinition"], &wanted)) {
+    if let Some(latest) = observe::unless_refused(latest)?.filter(|latest| is_same(&latest["taskDefinition"], &wanted))
+    {
         return Ok(revision_in(latest));
     }
     let tags = tags_to_copy(inactive);

@@ -100,7 +100,8 @@ pub fn kept_containers<'a>(desired: &'a Properties, definition: &'a Value) -> im
 /// The values in a definition that may be secret: its variables and its options for logs.
 pub fn secrets(definition: &Value) -> impl Iterator<Item = &str> {
     definition[CONTAINERS].items().iter().flat_map(|container| {
-        let options = ["logConfiguration", "firelensConfiguration"].map(|block| container[block]["options"].as_object());
+        let options =
+            ["logConfiguration", "firelensConfiguration"].map(|block| container[block]["options"].as_object());
         let variables = container["environment"].items().iter().map(|variable| &variable["value"]);
         options.into_iter().flatten().flat_map(|options| options.values()).chain(variables).map(JsonExt::text)
     })
@@ -109,7 +110,11 @@ pub fn secrets(definition: &Value) -> impl Iterator<Item = &str> {
 /// The refusal of a new service that would start on the template's images.
 pub fn blind_replacement(why: &str) -> Failure {
     let cause = format!("this change needs a new service, which cannot take the live images because {why}");
-    Failure::refusal(PROPERTY, &cause, "For this update, put the images to run in the template and remove KeepLiveImages")
+    Failure::refusal(
+        PROPERTY,
+        &cause,
+        "For this update, put the images to run in the template and remove KeepLiveImages",
+    )
 }
 
 impl Overlay {

@@ -133,7 +133,8 @@ fn kept_image_problems(controller: Controller, values: &Value) -> Option<String>
             "under the EXTERNAL controller the stack deploys no task definition; remove it".into()
         }
         None if values["ExternallyManaged"].items().iter().any(|path| path == "TaskDefinition") => {
-            "cannot be combined with ExternallyManaged: [TaskDefinition], which deploys no edit; keep one of them".into()
+            "cannot be combined with ExternallyManaged: [TaskDefinition], which deploys no edit; keep one of them"
+                .into()
         }
         None if named.some_text().is_some_and(is_bare_family) && !is_symbolic(named) => {
             "needs an exact revision in TaskDefinition, as a family's latest may be the pipeline's; use a Ref".into()

@@ -129,7 +129,9 @@ impl Aws {
             (None, _) => typed::send(&self.clients, api, input).await,
         };
         result.map_err(|error| {
-            let is_early = error.kind == ErrorKind::Denied && Instant::now() < self.policies_settle_at;
+            // Most installations never grant this one.
+            let is_expected = api == Api::DeregisterTaskDefinition;
+            let is_early = error.kind == ErrorKind::Denied && !is_expected && Instant::now() < self.policies_settle_at;
             let kind = if is_early { ErrorKind::Throttled } else { error.kind };
             // These are hidden from this reply alone: a variable's value may well be part of an image's name.
             let mut secrets = self.log.secrets();

@@ -28,9 +28,10 @@ pub async fn send(clients: &Clients, api: Api, input: &Value) -> Result<Value, A
         Api::DescribeImages => {
             let call = clients.ecr().describe_images().set_registry_id(text("registryId"));
             let reply = sent!(aws_sdk_ecr, call.set_repository_name(text("repositoryName")).image_ids(image()));
-            let details = each(reply.image_details(), |it| {
-                json!({ "imageManifestMediaType": it.image_manifest_media_type(), "imageDigest": it.image_digest() })
-            });
+            let details = each(
+                reply.image_details(),
+                |it| json!({ "imageManifestMediaType": it.image_manifest_media_type(), "imageDigest": it.image_digest() }),
+            );
             json!({ "imageDetails": details })
         }
         Api::BatchGetImage => {

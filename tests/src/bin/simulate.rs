@@ -102,7 +102,10 @@ fn count(history: &History, verdict: &Verdict) -> Vec<(String, usize)> {
         ("operations that were cancelled", operations(|it| it.cancelled)),
         ("operations that were replacements", operations(|it| it.kind == Kind::Update && it.replaces())),
         ("seeds with a shared task definition", usize::from(history.story.shares_definition)),
-        ("revisions registered by the handler", history.attempts.iter().filter(|it| it.api.starts_with("Register")).count()),
+        (
+            "revisions registered by the handler",
+            history.attempts.iter().filter(|it| it.api.starts_with("Register")).count(),
+        ),
         ("operations that were rollbacks", operations(|it| it.kind == Kind::Rollback)),
         (
             "operations that were rollbacks and failed",

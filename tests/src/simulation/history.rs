@@ -231,7 +231,9 @@ pub fn sets(call: &Call, field: Field) -> bool {
 
 /// Whether it changes anything of the service but our own tags.
 pub fn is_substantial(call: &Call) -> bool {
-    essence(call).is_some() && !call.api.ends_with("TaskDefinition") && (call.api != "UntagResource" || !tag_keys_in(call).is_empty())
+    essence(call).is_some()
+        && !call.api.ends_with("TaskDefinition")
+        && (call.api != "UntagResource" || !tag_keys_in(call).is_empty())
 }
 
 pub fn ecs_deployment(brief: &Value) -> (String, Deployment) {

@@ -33,8 +33,9 @@ pub fn no_deployment_carries_an_older_image(history: &History, _: usize, operati
             let ends_later = history.deployments.get(*their_id).is_some_and(|it| it.ended > Some(call.at));
             id.starts_with("d-") && theirs.at < call.at && ends_later && has_succeeded(their_id) && has_succeeded(id)
         });
-        let live = sent.and_then(|it| it.over.clone()).into_iter().chain(ahead.map(|(theirs, _)| revision_in(theirs)));
-        let newer = live.filter(|live| release(live) > release(&revision_in(call))).last();
+        let mut live =
+            sent.and_then(|it| it.over.clone()).into_iter().chain(ahead.map(|(theirs, _)| revision_in(theirs)));
+        let newer = live.rfind(|live| release(live) > release(&revision_in(call)));
         problems.extend(newer.map(|live| Problem::OlderImage(call.clone().into(), live)));
     }
     problems

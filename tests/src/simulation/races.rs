@@ -114,12 +114,15 @@ fn is_blind_spot(history: &History, finding: &Finding) -> bool {
 /// The release became live after the moment that the last look showed, and that look followed any registering.
 fn was_released_after_the_last_look(history: &History, call: &Call, live: &str) -> bool {
     let own = attempt_of(history, call).map(|it| it.invocation);
-    let is_before = |it: &&Attempt| it.request == call.caller && own.is_none_or(|own| own == it.invocation) && it.at < call.at;
+    let is_before =
+        |it: &&Attempt| it.request == call.caller && own.is_none_or(|own| own == it.invocation) && it.at < call.at;
     let mut before = history.attempts.iter().rev().filter(is_before);
     let last = before.find(|it| ["DescribeServices", "RegisterTaskDefinition"].contains(&&*it.api));
-    let seen = seen_before(history, call, Field::TASK_DEFINITION).filter(|_| last.is_some_and(|it| it.api == "DescribeServices"));
+    let seen = seen_before(history, call, Field::TASK_DEFINITION)
+        .filter(|_| last.is_some_and(|it| it.api == "DescribeServices"));
     let release = |revision: &str| history.definitions.get(revision).and_then(release_of);
-    let mut theirs = register::others(history, Field::TASK_DEFINITION).filter(|it| release(it.value.text()) == release(live));
+    let mut theirs =
+        register::others(history, Field::TASK_DEFINITION).filter(|it| release(it.value.text()) == release(live));
     seen.is_some_and(|seen| theirs.any(|claim| seen <= claim.until))
 }
 

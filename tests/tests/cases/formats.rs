@@ -5,7 +5,7 @@
 
 use crate::prelude::*;
 use ecs_delta_handler::model::Tags;
-use ecs_delta_handler::records::{Flag, Journal, Marker, Owner, Receipt};
+use ecs_delta_handler::records::{Flag, Journal, Lineage, Marker, Owner, Receipt};
 use ecs_delta_tests::stack::Answer;
 use ecs_delta_tests::world::EPOCH;
 
@@ -151,6 +151,12 @@ fn the_version_2_records_open_and_agree_with_each_other() {
     let marker = Marker::parse(fixture(2, "marker").text()).unwrap();
     let undone = Receipt::from_tags(&tags_of("tags-after-rollback")).unwrap().undoes.unwrap();
     assert_eq!([&receipt.operation, &fence.operation, &marker.operation, &undone], [&journal.operation; 4]);
+}
+
+#[test]
+fn a_derived_revisions_tag_still_names_its_operation() {
+    let tag = fixture(2, "derived-tag");
+    assert_eq!((tag["key"].text(), Lineage::operation(tag["value"].text())), (Lineage::KEY, Some("0123456789".into())));
 }
 
 both_forms!(

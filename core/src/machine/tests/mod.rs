@@ -8,6 +8,7 @@ mod context;
 mod create;
 mod decide;
 mod delete;
+mod derive;
 mod evidence;
 mod gates;
 mod group;

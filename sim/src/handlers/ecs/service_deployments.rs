@@ -114,7 +114,8 @@ fn revision(world: &World, arn: &str) -> Option<Value> {
     let definition = task_definitions::find(&world.env, revision.spec.text("taskDefinition"))?;
     // A deployment resolves each tag once (AWS containers blog, software version consistency).
     let image = |it: &Value| {
-        let digest = world.env.knobs.inventory.as_ref().and_then(|all| all.digest(it.text("image"), revision.created_at));
+        let digest =
+            world.env.knobs.inventory.as_ref().and_then(|all| all.digest(it.text("image"), revision.created_at));
         without_nulls(json!({"containerName": it["name"], "image": it["image"], "imageDigest": digest}))
     };
     view["containerImages"] = definition.containers().iter().map(image).collect();
