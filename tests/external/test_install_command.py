@@ -139,6 +139,7 @@ def test_an_upgrade_keeps_the_parameters_that_are_not_given(aws, tmp_path):
 
     install(aws, "kept", "AllowRegisterTaskDefinition=true")
     assert parameters(aws, "kept") == before | {"AllowRegisterTaskDefinition": "true"}
+    assert before["AllowRegisterTaskDefinition"] == before["AllowDeregisterTaskDefinition"] == "false"
 
 
 def test_make_deploy_and_install_each_upgrade_the_others_stack(aws, sim):
@@ -169,6 +170,7 @@ def test_the_first_releases_installation_upgrades_in_place_under_a_running_servi
 
     output = install(aws, "first")
     assert "from an earlier release" in output
+    assert parameters(aws, "first")["AllowDeregisterTaskDefinition"] == "false"
     assert installed_handler(aws, "first") == HANDLER_ZIP.read_bytes()
     assert (aws.resources("first"), service.tasks()) == (resources, tasks)
 

@@ -32,6 +32,8 @@ UNSCOPED_LOOK_UPS = {
     "ssm:DescribeParameters",
 }
 LOOK_UPS = UNSCOPED_LOOK_UPS | {f"cloudformation:{it}" for it in ("DescribeChangeSet", "DescribeStacks", "GetTemplate")}
+REGISTERING = {"ecs:ListTaskDefinitions", "ecs:RegisterTaskDefinition"}
+DEREGISTERING = {"ecs:DeregisterTaskDefinition"}
 READ_CONTENTS = [
     "ecr:GetDownloadUrlForLayer",
     "kms:Decrypt",
@@ -60,7 +62,8 @@ def default(aws):
 def narrowed(aws):
     aws.install(
         "FunctionName=narrowed ServiceTokenExportName=narrowed Clusters=prod,test-* CodeDeployApplications=shop,blog "
-        f"PassableRoleArns={','.join(PASSABLE)} AllowRegisterTaskDefinition=true LogRetentionDays=7",
+        f"PassableRoleArns={','.join(PASSABLE)} LogRetentionDays=7 "
+        "AllowRegisterTaskDefinition=true AllowDeregisterTaskDefinition=true",
         stack="narrowed",
     )
     return "narrowed"
@@ -138,9 +141,34 @@ def test_the_roles_hold_what_the_schema_asks_for_and_no_more(aws, narrowed):
 
 
 @pytest.mark.parametrize("role", ["FunctionRole", "TypeRole"])
-def test_passing_roles_and_registering_task_definitions_are_off_by_default(aws, default, narrowed, role):
+def test_passing_roles_and_writing_task_definitions_are_off_by_default(aws, default, narrowed, role):
     opt_in = actions(aws, narrowed, role) - actions(aws, default, role)
-    assert opt_in == {"iam:PassRole", "ecs:RegisterTaskDefinition"}
+    assert opt_in == {"iam:PassRole", *REGISTERING, *DEREGISTERING}
+
+
+@pytest.mark.parametrize(
+    ("stack", "parameter", "granted"),
+    [
+        ("registers", "AllowRegisterTaskDefinition", REGISTERING),
+        ("deregisters", "AllowDeregisterTaskDefinition", DEREGISTERING),
+    ],
+)
+def test_registering_and_deregistering_are_granted_separately(aws, default, stack, parameter, granted):
+    aws.install(f"FunctionName={stack} ServiceTokenExportName={stack} {parameter}=true", stack=stack)
+    for role in ("FunctionRole", "TypeRole"):
+        assert actions(aws, stack, role) - actions(aws, default, role) == granted
+
+
+@pytest.mark.parametrize("action", ["ecs:ListTaskDefinitions", "ecs:DeregisterTaskDefinition"])
+def test_what_cannot_be_narrowed_to_a_family_stays_in_the_region(aws, narrowed, action):
+    [statement] = [it for it in statements(aws, narrowed, "FunctionRole") if action in listed(it["Action"])]
+    assert statement["Condition"] == {"StringEquals": {"aws:RequestedRegion": REGION}}
+
+
+def test_the_guide_names_every_parameter():
+    section = (ROOT / "docs/install.md").read_text().partition("\n## Parameters")[2].partition("\n#")[0]
+    named = re.findall(r"^\| `(\w+)`", section, re.MULTILINE)
+    assert named == list(decode_str(TEMPLATE.read_text())[0]["Parameters"])
 
 
 @pytest.mark.parametrize("role", ["FunctionRole", "TypeRole"])

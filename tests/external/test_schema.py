@@ -14,7 +14,7 @@ from support.processes import run
 
 OURS = json.loads(SCHEMA.read_text())
 NATIVE = PROVIDER_SCHEMA_MANAGER.get_resource_schema(REGION, "AWS::ECS::Service").schema
-ADDED = {"CodeDeploy", "Rollout", "ExternallyManaged", "AdoptExisting"}
+ADDED = {"CodeDeploy", "Rollout", "ExternallyManaged", "KeepLiveImages", "AdoptExisting"}
 
 BOUNDS = ("minimum", "maximum", "minItems", "maxItems", "minLength", "maxLength")
 COMPARED = ("type", "$ref", "enum", "required", "additionalProperties", "patternProperties", *BOUNDS)
