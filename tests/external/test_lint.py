@@ -36,6 +36,13 @@ def test_cfn_lint_finds_a_misspelt_property_with_our_schema(env, tmp_path):
     assert "'TimeoutMinuets' was unexpected" in cfn_lint(env, "--template", misspelt, succeeds=False)
 
 
+def test_cfn_lint_checks_the_kept_images(env, tmp_path):
+    example = (EXAMPLES / "shared/template.yaml").read_text().replace("Custom::EcsService", "Delta::ECS::Service")
+    unnamed = tmp_path / "unnamed.yaml"
+    unnamed.write_text(example.replace("- ContainerName:", "- Name:"))
+    assert "'ContainerName' is a required property" in cfn_lint(env, "--template", unnamed, succeeds=False)
+
+
 @pytest.mark.parametrize("template", TEMPLATES, ids=lambda path: str(path.relative_to(ROOT)))
 def test_sam_validates(env, tmp_path, template):
     # SAM has no flag for registry schemas, but its cfn-lint reads this file.
