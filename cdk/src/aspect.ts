@@ -73,7 +73,9 @@ function merge(base: ServiceOptions, top: ServiceOptions | undefined): ServiceOp
   // These are two ways to give one setting, so either one hides both from further out.
   const givesFunction = top?.handler !== undefined || top?.serviceToken !== undefined;
   const kept = givesFunction ? { ...base, handler: undefined, serviceToken: undefined } : base;
-  return overlay(kept, top) as ServiceOptions;
+  // Another owner hides the images that were named further out.
+  const unshares = top?.taskDefinitionOwner !== undefined && top.taskDefinitionOwner !== 'shared';
+  return overlay(unshares ? { ...kept, keepLiveImages: undefined } : kept, top) as ServiceOptions;
 }
 
 function comparable(service: CfnResource, options: ServiceOptions): unknown {

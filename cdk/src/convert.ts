@@ -1,10 +1,10 @@
 import { type CfnResource, Fn, Reference, Token, Tokenization } from 'aws-cdk-lib';
-import type { BaseService, CfnService } from 'aws-cdk-lib/aws-ecs';
 import { errorAt } from './errors';
 import { grant } from './handler/grants';
 import { overlay, toProperties } from './objects';
 import type { CodeDeployOptions, Form, ServiceOptions } from './options';
-import { controllerOf, propertyOverride, resolvedProperty, typeOverride } from './resource';
+import { setTaskDefinitionOwner } from './owner';
+import { propertyOverride, typeOverride } from './resource';
 
 const TYPES: Record<Form, string> = { custom: 'Custom::EcsService', registry: 'Delta::ECS::Service' };
 const SERVICE_TOKEN_EXPORT = 'ecs-delta-service-token';
@@ -20,7 +20,7 @@ export function convert(service: CfnResource, options: ServiceOptions): void {
   checkGroupNames(service, options.codeDeploy);
   addProperty(service, 'CodeDeploy', toProperties(options.codeDeploy));
   addProperty(service, 'Rollout', toProperties(options.rollout));
-  if (options.handler) grant(options.handler, service);
+  if (options.handler) grant(options.handler, service, options);
 }
 
 function setForm(service: CfnResource, { form = 'custom', handler, serviceToken, rollout }: ServiceOptions): void {
@@ -51,49 +51,6 @@ function setForm(service: CfnResource, { form = 'custom', handler, serviceToken,
     );
   }
   addProperty(service, 'ServiceToken', handler?.serviceToken ?? serviceToken ?? Fn.importValue(SERVICE_TOKEN_EXPORT));
-}
-
-function setTaskDefinitionOwner(service: CfnResource, options: ServiceOptions): void {
-  const owner = options.taskDefinitionOwner;
-  const overridden = service.stack.resolve(propertyOverride(service, 'ExternallyManaged') ?? []) as unknown;
-  if (!Array.isArray(overridden)) {
-    throw errorAt(service, 'the ExternallyManaged override must be a list that is known at synthesis');
-  }
-  const external = new Set<unknown>([...(options.externallyManaged ?? []), ...(overridden as unknown[])]);
-  const usesCodeDeploy = controllerOf(service) === 'CODE_DEPLOY';
-
-  if (owner === undefined && usesCodeDeploy) {
-    throw errorAt(
-      service,
-      "a CODE_DEPLOY service needs taskDefinitionOwner: 'stack' if `cdk deploy` should release new revisions, " +
-        "or 'pipeline' if something else releases them and the stack's image must never be shipped again",
-    );
-  }
-  if (owner === 'stack') {
-    if (external.has('TaskDefinition')) {
-      throw errorAt(service, "taskDefinitionOwner: 'stack' contradicts 'TaskDefinition' in externallyManaged");
-    }
-    if (usesCodeDeploy) referToRevision(service);
-  }
-  if (owner === 'pipeline') external.add('TaskDefinition');
-  if (external.size > 0) service.addPropertyOverride('ExternallyManaged', [...external]);
-}
-
-/** Undoes the L2 constructs' swap of the revision for its family, which no new revision would change. */
-function referToRevision(service: CfnResource): void {
-  const { taskDefinition } = service.node.scope as Partial<BaseService>;
-  const l1: CfnResource & Partial<Pick<CfnService, 'taskDefinition'>> = service;
-  if (taskDefinition !== undefined && l1.taskDefinition === taskDefinition.family) {
-    l1.taskDefinition = taskDefinition.taskDefinitionArn;
-  }
-  const value = resolvedProperty(service, 'TaskDefinition');
-  if (typeof value === 'string' && !/:\d+$/.test(value)) {
-    throw errorAt(
-      service,
-      `its task definition is the bare family '${value}', so the stack would never see a new revision. ` +
-        "Refer to a revision, or use taskDefinitionOwner: 'pipeline'",
-    );
-  }
 }
 
 function checkGroupNames(service: CfnResource, { applicationName, deploymentGroupName }: CodeDeployOptions = {}): void {

@@ -18,6 +18,7 @@ export function overlay(base: unknown, top: unknown): unknown {
 
 /** Options under their CloudFormation names, or undefined if they set nothing. */
 export function toProperties(options: unknown): unknown {
+  if (Array.isArray(options)) return options.map(toProperties);
   if (!isPlainObject(options)) return options;
   const members = Object.entries(options)
     .map(([key, value]) => [key.charAt(0).toUpperCase() + key.slice(1), toProperties(value)] as const)

@@ -8,8 +8,21 @@ interface Array<Item> extends ReadonlyArray<Item> {}
 /** `custom` gives `Custom::EcsService`, and `registry` gives `Delta::ECS::Service`. */
 export type Form = 'custom' | 'registry';
 
-/** Who releases new task definition revisions: `cdk deploy`, or something outside the stack. */
-export type TaskDefinitionOwner = 'stack' | 'pipeline';
+/**
+ * Who releases new task definition revisions: `cdk deploy`, something outside the stack, or both, with the images
+ * coming from outside.
+ */
+export type TaskDefinitionOwner = 'stack' | 'pipeline' | 'shared';
+
+/** A container whose image a pipeline releases. */
+export interface KeptImage {
+  readonly containerName: string;
+  /**
+   * The names of the container's variables that the pipeline sets along with the image.
+   * @default - none
+   */
+  readonly environment?: Array<string>;
+}
 
 /**
  * How far a deployed `AWS::ECS::Service` has moved. Deploy `retain`, `adopt` and `own` in that order:
@@ -105,8 +118,17 @@ export interface SharedOptions {
   /**
    * Required for CODE_DEPLOY services, to which the CDK gives a bare family name that hides new revisions.
    * `stack` refers to the revision instead. `pipeline` makes the task definition externally managed.
+   * `shared` deploys the stack's revisions with the running images of `keepLiveImages`, and retains replaced ones.
    */
   readonly taskDefinitionOwner?: TaskDefinitionOwner;
+  /** The containers whose images a pipeline releases. Required by `taskDefinitionOwner: 'shared'`, and only for it. */
+  readonly keepLiveImages?: Array<KeptImage>;
+  /**
+   * Lets the bundled handler deregister the revision that it registered for a `shared` service, when the update is
+   * rolled back. IAM cannot narrow this permission to a family.
+   * @default false
+   */
+  readonly allowDeregisterTaskDefinition?: boolean;
   /** Given to the aspect, this reaches CODE_DEPLOY services only. */
   readonly codeDeploy?: CodeDeployOptions;
   readonly rollout?: RolloutOptions;

@@ -1,6 +1,6 @@
 // Reads what a resource will synthesize to. The CDK has no public way to see overrides, so this file, and no
 // other, reaches into three of CfnResource's hidden members.
-import type { CfnResource, IResolveContext } from 'aws-cdk-lib';
+import type { CfnResource, IResolveContext, Stack } from 'aws-cdk-lib';
 import { isPlainObject } from './objects';
 
 interface HiddenMembers {
@@ -34,8 +34,8 @@ export function resolvedProperty(resource: CfnResource, name: string): unknown {
   return resource.stack.resolve(rawProperty(resource, name));
 }
 
-/** All the properties as the template will have them. For lazy values only, which run after every aspect. */
-export function renderedProperties(resource: CfnResource, context: IResolveContext): Record<string, unknown> {
+/** All the properties as the template will have them. For lazy values and validations, which run after every aspect. */
+export function renderedProperties(resource: CfnResource, context: IResolveContext | Stack): Record<string, unknown> {
   const { Resources } = context.resolve(hidden(resource)._toCloudFormation()) as {
     Resources: Record<string, { Properties?: Record<string, unknown> }>;
   };

@@ -7,6 +7,7 @@ import type {
   CodeDeployOptions,
   CompleteOn,
   HookOptions,
+  KeptImage,
   RolloutOptions,
   ServiceOptions,
   SharedOptions,
@@ -19,7 +20,7 @@ export type Rule =
   | { readonly type: 'boolean' }
   | { readonly type: 'handler' }
   | { readonly type: 'array'; readonly items: Rule }
-  | { readonly type: 'object'; readonly properties: Readonly<Record<string, Rule>> };
+  | { readonly type: 'object'; readonly properties: Readonly<Record<string, Rule>>; readonly required?: string[] };
 
 /** The compiler holds each table's keys to its interface. */
 const fields = <Options>(properties: Record<keyof Options, Rule>) => ({ type: 'object', properties }) as const;
@@ -58,6 +59,16 @@ export const PROPERTY_RULES = {
     type: 'array',
     items: oneOf<NonNullable<SharedOptions['externallyManaged']>[number]>('DesiredCount', 'TaskDefinition'),
   },
+  keepLiveImages: {
+    type: 'array',
+    items: {
+      ...fields<KeptImage>({
+        containerName: { type: 'string', maxLength: 255 },
+        environment: { type: 'array', items: text },
+      }),
+      required: ['containerName'],
+    },
+  },
 } satisfies Record<string, Rule>;
 
 export const ASPECT_RULE = fields<SharedOptions>({
@@ -65,7 +76,8 @@ export const ASPECT_RULE = fields<SharedOptions>({
   form: oneOf<SharedOptions['form']>('custom', 'registry'),
   handler: { type: 'handler' },
   serviceToken: text,
-  taskDefinitionOwner: oneOf<SharedOptions['taskDefinitionOwner']>('stack', 'pipeline'),
+  taskDefinitionOwner: oneOf<SharedOptions['taskDefinitionOwner']>('stack', 'pipeline', 'shared'),
+  allowDeregisterTaskDefinition: { type: 'boolean' },
   migration: oneOf<SharedOptions['migration']>('none', 'retain', 'adopt', 'own'),
 });
 
@@ -76,7 +88,8 @@ export const SERVICE_RULE = fields<ServiceOptions>({
 });
 
 /** These steer synthesis, so their values cannot wait for deployment. */
-const NEEDED_AT_SYNTHESIS = /^(form|taskDefinitionOwner|migration|exclude|externallyManaged)\b/;
+const NEEDED_AT_SYNTHESIS =
+  /^(form|taskDefinitionOwner|migration|exclude|externallyManaged|keepLiveImages$|allowDeregisterTaskDefinition)\b/;
 
 /** Every way in which `value` breaks `rule`. JavaScript callers and context values get no help from the types. */
 export function problemsWith(value: unknown, rule: Rule, path = ''): string[] {
@@ -103,9 +116,10 @@ export function problemsWith(value: unknown, rule: Rule, path = ''): string[] {
     case 'array':
       if (!Array.isArray(value)) return mustBe('a list');
       return value.flatMap((item, index) => problemsWith(item, rule.items, `${path}[${index}]`));
-    case 'object':
+    case 'object': {
       if (!isPlainObject(value)) return mustBe('a plain object');
-      return Object.entries(value).flatMap(([key, member]) => {
+      const missing = (rule.required ?? []).filter((key) => value[key] === undefined);
+      const wrong = Object.entries(value).flatMap(([key, member]) => {
         const memberPath = path ? `${path}.${key}` : key;
         const memberRule = Object.hasOwn(rule.properties, key) ? rule.properties[key] : undefined;
         if (!memberRule) {
@@ -113,6 +127,8 @@ export function problemsWith(value: unknown, rule: Rule, path = ''): string[] {
         }
         return member === undefined ? [] : problemsWith(member, memberRule, memberPath);
       });
+      return [...wrong, ...missing.map((key) => `${path}.${key} is required`)];
+    }
   }
 }
 

@@ -24,6 +24,7 @@ mock.method(fs, 'existsSync', (path: string) => path === BUNDLED || existsSync(p
 mock.method(lambda.Code, 'fromAsset', (path: string) => fromAsset(path === BUNDLED ? EMPTY : path));
 
 const CODE_DEPLOY = { deploymentController: { type: 'CODE_DEPLOY' } };
+const SHARED = { taskDefinitionOwner: 'shared', keepLiveImages: [{ containerName: 'web' }] } as const;
 const SCHEMA = JSON.parse(fs.readFileSync(join(__dirname, '../../schema/delta-ecs-service.json'), 'utf8')) as {
   handlers: Record<string, { permissions: string[] }>;
   definitions: Record<string, object>;
@@ -68,14 +69,14 @@ test('a stack has one function, under a fixed logical id, and its services use i
 test('the role has the actions that the schema lists for create, update and delete, and no more', () => {
   const needed = ['create', 'update', 'delete'].flatMap((name) => SCHEMA.handlers[name]?.permissions ?? []);
   const customOnly = ['lambda:InvokeFunction', 'logs:CreateLogStream', 'logs:PutLogEvents'];
-  const template = bundled(blueGreen, { rollout: { reviveTaskDefinition: true } });
+  const template = bundled(blueGreen, { ...SHARED, allowDeregisterTaskDefinition: true });
   assert.deepEqual(actionsIn(template), [...new Set([...needed, ...customOnly])].sort());
 });
 
 test('a rolling service with no roles gets no right to CodeDeploy, roles or task definitions', () => {
   const actions = actionsIn(bundled(l1, { rollout: { reviveTaskDefinition: false } }));
   assert.deepEqual(
-    actions.filter((action) => /^(codedeploy:|iam:|ecs:Register)/.test(action)),
+    actions.filter((action) => /^(codedeploy:|iam:|ecs:(Register|Deregister|List)TaskDefinition)/.test(action)),
     [],
   );
 });
@@ -100,10 +101,32 @@ for (const taskDefinitionOwner of ['stack', 'pipeline'] as const) {
   });
 }
 
+test("shared: the handler may register in the service's family, with its roles, and may not deregister", () => {
+  const template = bundled((stack) => {
+    const service = fargate(stack);
+    service.taskDefinition.obtainExecutionRole();
+    EcsDelta.configure(service, SHARED);
+    l1(stack, {}, 'Unshared');
+  });
+  const family = ecsArn('task-definition/ShopWebTask2940105C:*');
+  assert.deepEqual(granted(template, 'ecs:RegisterTaskDefinition'), [family]);
+  assert.ok(granted(template, 'ecs:TagResource').includes(family));
+  assert.deepEqual(granted(template, 'ecs:ListTaskDefinitions'), ['*']);
+  assert.deepEqual(granted(template, 'iam:PassRole'), ['{WebTaskTaskRole.Arn}', '{WebTaskExecutionRole.Arn}']);
+  assert.deepEqual(granted(template, 'ecs:DeregisterTaskDefinition'), []);
+});
+
+test('deregistering is granted once, on request, and only where a service is shared', () => {
+  const two = (stack: Stack) => [l1(stack), l1(stack, {}, 'Api')];
+  const deregisters = (options: SharedOptions) => granted(bundled(two, options), 'ecs:DeregisterTaskDefinition');
+  assert.deepEqual(deregisters({ ...SHARED, allowDeregisterTaskDefinition: true }), ['*']);
+  assert.deepEqual(deregisters({ allowDeregisterTaskDefinition: true, rollout: { reviveTaskDefinition: true } }), []);
+});
+
 test('a service depends on every policy that it needs, so each outlives it', () => {
-  const template = bundled(blueGreen);
+  const template = bundled(blueGreen, { ...SHARED, allowDeregisterTaskDefinition: true });
   const policies = Object.keys(policiesIn(template));
-  assert.equal(policies.length, 5);
+  assert.equal(policies.length, 7);
   const missing = [...policies, only(template, 'AWS::Lambda::EventInvokeConfig').id].filter(
     (id) => !only(template, CUSTOM).DependsOn?.includes(id),
   );

@@ -12,6 +12,7 @@ interface Shape {
   minimum?: number;
   maximum?: number;
   maxLength?: number;
+  required?: string[];
   items?: Shape;
   properties?: Record<string, Shape>;
 }
@@ -23,16 +24,16 @@ const schema = JSON.parse(readFileSync(join(__dirname, '../../schema/delta-ecs-s
   writeOnlyProperties: string[];
 };
 
+const optionName = (property: string) => property.charAt(0).toLowerCase() + property.slice(1);
+
 /** A part of the schema, written as the rule that its option should have. */
 function asRule(reference: Shape): Rule {
   const shape = reference.$ref ? schema.definitions[reference.$ref.replace('#/definitions/', '')] : reference;
   assert.ok(shape, `${String(reference.$ref)} is not defined`);
-  const { type, minimum, maximum, maxLength, items, properties } = shape;
-  const members =
-    properties &&
-    Object.entries(properties).map(([name, member]) => [name.charAt(0).toLowerCase() + name.slice(1), asRule(member)]);
+  const { type, minimum, maximum, maxLength, required, items, properties } = shape;
+  const members = properties && Object.entries(properties).map(([name, member]) => [optionName(name), asRule(member)]);
   const rule = {
-    ...{ type, minimum, maximum, maxLength, enum: shape.enum },
+    ...{ type, minimum, maximum, maxLength, enum: shape.enum, required: required?.map(optionName) },
     items: items && asRule(items),
     properties: members && (Object.fromEntries(members) as unknown),
   };

@@ -107,10 +107,13 @@ def test_the_example_needs_no_look_up_or_docker_and_its_group_passes_only_the_ta
 
 
 def assert_has_the_python_options(app):
-    _, service = cdk.only(app.output("PythonShop.template.json"), "Custom::EcsService")
+    template = app.output("PythonShop.template.json")
+    _, service = cdk.only(template, "Custom::EcsService")
     assert service["ServiceToken"] == {"Fn::GetAtt": ["EcsDeltaHandler", "Arn"]}
     assert service["Rollout"] == {"TimeoutMinutes": 20, "OnBusy": "FAIL", "MaxFailedTasks": 3}
     assert service["ExternallyManaged"] == ["DesiredCount"]
+    assert service["KeepLiveImages"] == [{"ContainerName": "web", "Environment": ["GIT_HASH"]}]
+    assert template["Resources"][service["TaskDefinition"]["Ref"]]["UpdateReplacePolicy"] == "Retain"
 
 
 def test_a_python_app_deploys_through_its_own_handler_within_its_role(aws, sim, tmp_path):
@@ -121,7 +124,12 @@ def test_a_python_app_deploys_through_its_own_handler_within_its_role(aws, sim, 
     arn = aws.outputs("PythonShop")["ServiceArn"]
     assert sim.service(arn)["runningCount"] == 2
 
-    role = Role(aws, "PythonShop")
+    role, revision = Role(aws, "PythonShop"), sim.service(arn)["taskDefinition"]
+    assert role.allows("ecs:RegisterTaskDefinition", revision, {})
+    assert not role.allows("ecs:RegisterTaskDefinition", f"{ECS_ARN}:task-definition/other:1", {})
+    assert role.allows("ecs:ListTaskDefinitions", "*", {})
+    assert not role.allows("ecs:DeregisterTaskDefinition", "*", {})
+
     cdk.delete(aws, "PythonShop")
     calls = handlers_calls(sim)[earlier:]
     assert "ecs:DeleteService" in map(action_of, calls)

@@ -8,13 +8,14 @@ import { CfnManagedPolicy, CfnPolicy } from 'aws-cdk-lib/aws-iam';
 import { createHash } from 'node:crypto';
 import { errorAt } from '../errors';
 import { isPlainObject } from '../objects';
+import type { ServiceOptions } from '../options';
 import { referencesIn } from '../references';
 import { controllerOf, rawProperty, renderedProperties, resolvedProperty } from '../resource';
 import type { EcsDeltaHandler } from './handler';
 import { applicationsOf, clusterOf, rolesOf, taskDefinitionsOf } from './needs';
 import * as statements from './statements';
 
-export function grant(handler: EcsDeltaHandler, service: CfnResource): void {
+export function grant(handler: EcsDeltaHandler, service: CfnResource, options: ServiceOptions): void {
   const stack = Stack.of(handler);
   if (stack !== service.stack) {
     throw errorAt(
@@ -32,7 +33,15 @@ export function grant(handler: EcsDeltaHandler, service: CfnResource): void {
     ),
     tasksPolicy(handler, service),
     ...codeDeployPolicies(handler, service),
+    ...(options.taskDefinitionOwner === 'shared' ? copyPolicies(handler, options) : []),
   );
+}
+
+function copyPolicies(handler: EcsDeltaHandler, { allowDeregisterTaskDefinition }: ServiceOptions): CfnResource[] {
+  const stack = Stack.of(handler);
+  const find = inlinePolicy(handler, 'FindCopies', statements.toFindCopies(stack));
+  if (!allowDeregisterTaskDefinition) return [find];
+  return [find, inlinePolicy(handler, 'RetireFailedCopies', statements.toRetireFailedCopies(stack))];
 }
 
 function codeDeployPolicies(handler: EcsDeltaHandler, service: CfnResource): CfnResource[] {
@@ -74,10 +83,11 @@ function tasksPolicy(handler: EcsDeltaHandler, service: CfnResource): CfnResourc
   const produce = (context: IResolveContext) => {
     const properties = renderedProperties(service, context);
     const revive = isPlainObject(properties.Rollout) ? properties.Rollout.ReviveTaskDefinition : undefined;
+    const registers = properties.KeepLiveImages !== undefined || (Boolean(revive) && revive !== 'false');
     const families = taskDefinitions.map((it) => Token.asString(rawProperty(it, 'Family') ?? '*'));
     return [
       ...statements.toRunTasksWith(rolesOf(properties, taskDefinitions, context)),
-      ...(revive && revive !== 'false' ? statements.toRevive(service.stack, families[0] ? families : ['*']) : []),
+      ...(registers ? statements.toRegisterCopies(service.stack, families[0] ? families : ['*']) : []),
     ];
   };
   const path = service.node.path.slice(service.stack.node.path.length);

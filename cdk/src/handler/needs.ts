@@ -8,6 +8,8 @@ import { isPlainObject } from '../objects';
 import { referencesIn } from '../references';
 import { member, rawProperty, resolvedProperty } from '../resource';
 
+const TASK_DEFINITION = 'AWS::ECS::TaskDefinition';
+
 /** Where a service names a role of its own. Lists are passed through. */
 export const ROLE_PATHS = [
   'DeploymentConfiguration.LifecycleHooks.RoleArn',
@@ -57,18 +59,22 @@ function deploysTo(group: CfnResource, service: CfnResource): boolean {
   return group.stack === service.stack && named.some((it) => isDeepStrictEqual(it, name));
 }
 
+/** The app's task definitions that the service refers to, and so runs as they are written. */
+export function referredTaskDefinitionsOf(service: CfnResource): CfnResource[] {
+  const targets = referencesIn(service, rawProperty(service, 'TaskDefinition')).map(({ target }) => target);
+  return targets.filter((target) => hasType(target, TASK_DEFINITION));
+}
+
 /** The app's task definitions that the service refers to, or whose family it names. */
 export function taskDefinitionsOf(service: CfnResource): CfnResource[] {
-  const type = 'AWS::ECS::TaskDefinition';
-  const targets = referencesIn(service, rawProperty(service, 'TaskDefinition')).map(({ target }) => target);
-  const referred = targets.filter((target) => hasType(target, type));
+  const referred = referredTaskDefinitionsOf(service);
   if (referred.length > 0) return referred;
 
   const named = resolvedProperty(service, 'TaskDefinition');
   const family = typeof named === 'string' ? named.replace(/^arn:.*\/|:\d+$/g, '') : named;
   // An L2 service knows its task definition, which may be in another stack.
   const { taskDefinition } = service.node.scope as Partial<BaseService>;
-  const candidates = [service.stack, taskDefinition].flatMap((scope) => (scope ? resourcesIn(scope, type) : []));
+  const candidates = [service.stack, taskDefinition].flatMap((it) => (it ? resourcesIn(it, TASK_DEFINITION) : []));
   return [...new Set(candidates)].filter(
     (it) => family !== undefined && isDeepStrictEqual(resolvedProperty(it, 'Family'), family),
   );

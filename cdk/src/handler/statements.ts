@@ -134,10 +134,20 @@ export function toRunTasksWith(roles: readonly unknown[]): Statement[] {
   ];
 }
 
-export function toRevive(stack: Stack, families: readonly string[]): Statement[] {
+export function toRegisterCopies(stack: Stack, families: readonly string[]): Statement[] {
   const revisions = families.map((family) => arn(stack, 'ecs', `task-definition/${family}:*`));
   return [
     allow(['ecs:RegisterTaskDefinition'], revisions),
     allow(['ecs:TagResource'], revisions, { StringEquals: { 'ecs:CreateAction': 'RegisterTaskDefinition' } }),
   ];
+}
+
+/** IAM has no resource for this action. */
+export function toFindCopies(stack: Stack): Statement[] {
+  return [allow(['ecs:ListTaskDefinitions'], ['*'], inRegion(stack))];
+}
+
+/** Nor for this one, which is why it is granted only on request. */
+export function toRetireFailedCopies(stack: Stack): Statement[] {
+  return [allow(['ecs:DeregisterTaskDefinition'], ['*'], inRegion(stack))];
 }

@@ -1,7 +1,7 @@
 """A rolling service on the bundled handler, with each kind of option that has to cross into JavaScript."""
 
 from aws_cdk import App, Aspects, CfnOutput, Stack, aws_ec2, aws_ecs
-from ecs_delta_cdk import EcsDelta, EcsDeltaHandler, RolloutOptions
+from ecs_delta_cdk import EcsDelta, EcsDeltaHandler, KeptImage, RolloutOptions
 
 app = App()
 stack = Stack(app, "PythonShop")
@@ -18,6 +18,8 @@ CfnOutput(stack, "ServiceArn", value=service.service_arn)
 rollout = RolloutOptions(timeout_minutes=20, on_busy="FAIL")
 Aspects.of(stack).add(EcsDelta(handler=EcsDeltaHandler.of(stack), rollout=rollout))
 EcsDelta.configure(service, externally_managed=["DesiredCount"], rollout={"max_failed_tasks": 3})
+kept = KeptImage(container_name="web", environment=["GIT_HASH"])
+EcsDelta.configure(service, task_definition_owner="shared", keep_live_images=[kept])
 
 app.synth()
 
