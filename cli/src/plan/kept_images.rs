@@ -86,14 +86,14 @@ impl<'a> Kept<'a> {
         }
     }
 
-    /// Whether an edit to the task definition is to something that the pipeline owns.
-    pub fn passes_over(&self, change: &TaskChange) -> bool {
-        let kept = change.container.as_deref().and_then(|name| entry(self.desired, name));
-        let is_kept = |kept: &Value| match change.setting.strip_prefix("variable ") {
-            Some(name) => change.old.is_some() && kept["Environment"].items().iter().any(|it| it == name),
-            None => change.setting == "image",
-        };
-        kept.is_some_and(is_kept)
+    /// Drops the edits to images that the pipeline owns. Says so if they were all that the template changed.
+    pub fn pass_over(&self, changes: &mut Vec<TaskChange>) -> Option<String> {
+        let had_some = !changes.is_empty();
+        let is_kept = |name: &str| entry(self.desired, name).is_some();
+        changes.retain(|it| !(it.setting == "image" && it.container.as_deref().is_some_and(is_kept)));
+        let note =
+            "Only a kept image is edited, so nothing is deployed if the live revision has the template's settings.";
+        (had_some && changes.is_empty()).then(|| note.into())
     }
 
     /// The refusal, or a warning where only the account can tell.

@@ -262,7 +262,7 @@ impl<'a> Case<'a> {
         self.report.restarts_tasks = plan.restarts_tasks();
         let kept = kept.filter(|_| is_derived || plan.replacement.is_some());
         self.report.notes.extend(kept.iter().map(Kept::note).chain(warning));
-        self.report.task_changes.retain(|change| kept.as_ref().is_none_or(|kept| !kept.passes_over(change)));
+        self.report.notes.extend(kept.as_ref().and_then(|kept| kept.pass_over(&mut self.report.task_changes)));
         let definition = kept.as_ref().map_or(self.subject.definition.as_ref(), Kept::definition);
         if plan.replacement.is_some() {
             self.report.notes.extend(kept.as_ref().map(|it| it.check_replacement(&situation)).transpose()?.flatten());

@@ -20,6 +20,7 @@ fn the_overlay_is_shown_and_a_task_definition_that_is_not_retained_is_warned_of(
         .exits(0)
         .says(&["deploys the template's revision with app's live image, GIT_HASH", "Memory", warning])
         .omits(&["shop:2"]);
+    plan(&old, &edited(&old, "shop:1", "shop:2"), &[]).exits(0).says(&["Only a kept image is edited"]);
     let retained = edited(&new, "  Task:\n", "  Task:\n    UpdateReplacePolicy: Retain\n");
     plan(&old, &retained, &[]).exits(0).omits(&[warning]);
     plan(SHOP, &with_more_memory(SHOP), &[]).exits(0).omits(&[warning, "live image"]);

@@ -44,8 +44,7 @@ pub fn retire(scene: &Scene, live: &Live, journal: &Journal) -> Step<Option<Stri
     let Some((copy, _)) = exchange(scene, journal).filter(is_back) else { return Ok(None) };
     let Call { api, input } = description(copy);
     let described = observe::unless_refused(scene.seen.read(api, input))?;
-    let lineage = described.and_then(|it| it["tags"].items().iter().find(|tag| tag["key"] == Lineage::KEY));
-    let is_own = lineage.and_then(|tag| Lineage::operation(tag["value"].text())).as_ref() == Some(&journal.operation);
+    let is_own = described.and_then(Lineage::operation).as_ref() == Some(&journal.operation);
     let is_gone = described.is_some_and(|it| it["taskDefinition"]["status"] != "ACTIVE")
         || (is_own
             && scene.seen.try_send(Call::new(Api::DeregisterTaskDefinition, json!({ "taskDefinition": copy })))?);

@@ -1,5 +1,6 @@
 //! Works out which revision an update deploys under `KeepLiveImages`, and finds or registers it.
 
+use super::gates::Gates;
 use super::pacing::{self, HICCUP};
 use super::revision::{revision_in, tags_to_copy};
 use super::scene::Scene;
@@ -102,13 +103,11 @@ impl Deriver {
     }
 
     /// What a new service starts on in place of the template's revision.
-    pub fn for_replacement(&mut self, scene: &Scene, live: &Live) -> Step<Option<Derived>> {
+    pub fn for_replacement(&mut self, scene: &Scene, live: &Live, gates: &mut Gates) -> Step<Option<Derived>> {
         if !scene.request.desired.keeps_images() {
             return Ok(None);
         }
-        if live.is_rolling_out() {
-            return wait(pacing::NEAR, "Waiting for the old service's deployment to end, to take its images.");
-        }
+        gates.await_rest(scene, live)?;
         let (overlay, _) = self.overlay(scene, running(live))?;
         if !scene.request.is_custom() || overlay.is_the_templates() {
             return Ok(overlay.check_blind_replacement().map(|()| None)?);
@@ -191,6 +190,8 @@ impl Deriver {
             let Call { api, input } = description(name);
             match scene.seen.look(Need::Once, api, input)? {
                 Err(error) if error.is_transient() => return self.hold_back(scene, error),
+                // Another operation's copy may be deregistered by its rollback.
+                Ok(reply) if Lineage::operation(reply).is_some_and(|maker| maker != scene.request.id()) => {}
                 Ok(reply) if is_usable_as(definition, reply) => return Ok(Some(name.into())),
                 _ => {}
             }

@@ -59,6 +59,15 @@ impl Gates {
         }
     }
 
+    /// Goes on once no release is under way, for a replacement to take the service's images.
+    pub fn await_rest(&mut self, scene: &Scene, live: &Live) -> Step {
+        match (live.controller(), live.primary().filter(|_| live.is_rolling_out())) {
+            (Controller::Ecs, Some(running)) => self.await_turn(scene, running.id(), true),
+            (Controller::CodeDeploy, Some(_)) => self.await_free_group(scene, live, false).map(drop),
+            _ => Ok(()),
+        }
+    }
+
     pub fn group(&mut self, scene: &Scene, live: &Live) -> Step<&mut Group> {
         self.finder.find(scene, live, self.is_rollback)
     }
@@ -76,15 +85,14 @@ impl Gates {
     fn await_free_service(&self, scene: &Scene, live: &Live, plan: &Plan, effect: Effect) -> Step {
         let shifts_traffic = live.get("DeploymentConfiguration.Strategy") != "ROLLING";
         let Some(running) = live.primary().filter(|_| live.is_rolling_out()) else { return Ok(()) };
-        // Its image is not proven yet, and to supersede it with an older one would undo a release.
-        let is_new = plan.change("TaskDefinition").is_some_and(|it| it.is_pending() && it.live != it.target);
-        let is_awaited = shifts_traffic || (is_new && !self.is_rollback && scene.request.desired.keeps_images());
+        // With nothing but repeats to send, the deployment may well be another delivery's.
+        let is_repeat = plan.changes.iter().all(|change| !change.is_pending() || change.live == change.target);
+        // A release's image is not proven yet, and ECS would fall back past it if ours failed.
+        let is_awaited = shifts_traffic || (!is_repeat && !self.is_rollback && scene.request.desired.keeps_images());
         // Any other rolling deployment is simply superseded, but ECS changes no controller during one.
         if effect == Effect::Rollout && (!is_awaited || self.supersedes.as_deref() == Some(running.id())) {
             return Ok(());
         }
-        // With nothing but repeats to send, the deployment may well be another delivery's.
-        let is_repeat = plan.changes.iter().all(|change| !change.is_pending() || change.live == change.target);
         self.await_turn(scene, running.id(), is_awaited && !is_repeat)
     }
 

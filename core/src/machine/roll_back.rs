@@ -112,9 +112,10 @@ impl RollBack {
             return going_back_to(old);
         }
         self.writer.catch_up(scene, sight)?;
-        let journal = match &self.trace {
+        let journal = match &mut self.trace {
             Trace::Recorded(records) => {
-                Some(copies::recognise(scene, live, hidden::recall(scene, live, &records.journal)?)?)
+                records.journal = copies::recognise(scene, live, records.journal.clone())?;
+                Some(hidden::recall(scene, live, &records.journal)?)
             }
             Trace::Untracked => None,
             Trace::Unread | Trace::Nothing => Some(Journal::default()),

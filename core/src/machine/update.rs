@@ -79,7 +79,7 @@ impl Update {
         let plan = writer.plan(scene, sight, &situation)?;
         plan::check_owner(&live, &plan, &request.resource)?;
         if let Some(replacement) = plan.replacement {
-            return Ok(End::Replace(replacement, self.deriver.for_replacement(scene, &live)?));
+            return Ok(End::Replace(replacement, self.deriver.for_replacement(scene, &live, &mut writer.gates)?));
         }
         let (tags, owner) = (live.tags(), Owner::from_tags(&live.tags()));
         // An unmarked service is claimed by its first change.

@@ -49,6 +49,8 @@ pub struct Overlay {
     pub definition: Value,
     /// What it has that the template's lacks.
     taken: Vec<String>,
+    /// A sentence for each kept container that has no live image to keep.
+    newcomers: String,
 }
 
 /// The definition as it would be registered again.
@@ -120,11 +122,16 @@ pub fn blind_replacement(why: &str) -> Failure {
 impl Overlay {
     /// A container or a variable that is not live keeps the template's value.
     pub fn new(desired: &Properties, template: &Value, live: &Value) -> Self {
-        let (mut definition, mut taken) = (registered_part(template), Vec::new());
+        let (mut definition, mut taken, mut newcomers) = (registered_part(template), Vec::new(), String::new());
         for container in items_mut(&mut definition, CONTAINERS) {
             let name = container["name"].clone();
             let kept = desired.get(PROPERTY).items().iter().find(|kept| kept["ContainerName"] == name);
-            let Some((kept, running)) = kept.zip(named(&live[CONTAINERS], &name)) else { continue };
+            let Some(kept) = kept else { continue };
+            let Some(running) = named(&live[CONTAINERS], &name) else {
+                let (name, image) = (name.text(), container["image"].text());
+                newcomers += &format!(" {name} is not live yet, so it starts on the template's image {image}.");
+                continue;
+            };
             let (name, image) = (name.text(), &running["image"]);
             if image.is_string() && *image != container["image"] {
                 taken.push(format!("{name}'s live image {} in place of {}", image.text(), container["image"].text()));
@@ -136,7 +143,7 @@ impl Overlay {
                 }
             }
         }
-        Self { definition, taken }
+        Self { definition, taken, newcomers }
     }
 
     pub fn is_the_templates(&self) -> bool {
@@ -145,11 +152,13 @@ impl Overlay {
 
     /// What the result is, to follow its name and an equals sign.
     pub fn account(&self, template: &str) -> String {
-        match &self.taken[..] {
+        let account = match &self.taken[..] {
+            [] if !self.newcomers.is_empty() => format!("the template's {template}."),
             [] => format!("the template's {template}, as nothing that is kept differs."),
             [only] => format!("the template's {template} with {only}."),
             [most @ .., last] => format!("the template's {template} with {} and {last}.", most.join(", ")),
-        }
+        };
+        account + &self.newcomers
     }
 
     /// The refusal of a replacement in the registry form, unless the template has the live images.

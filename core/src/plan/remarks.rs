@@ -30,14 +30,18 @@ pub(super) fn of_update(situation: &Situation, plan: &Plan) -> Vec<String> {
 
 fn on_kept_images(situation: &Situation, plan: &Plan) -> Option<String> {
     let Situation { previous, desired, .. } = situation;
-    plan.change(PROPERTY).filter(|_| plan.change("TaskDefinition").is_none() && plan.replacement.is_none())?;
+    plan.change(PROPERTY)?;
+    let deploys = plan.change("TaskDefinition").is_some() || plan.replacement.is_some();
     let is_kept = |it: &Value| desired.get(PROPERTY).items().iter().any(|kept| kept["ContainerName"] == *it);
     let names = previous.get(PROPERTY).items().iter().map(|kept| &kept["ContainerName"]);
     let dropped: Vec<_> = names.filter(|name| !is_kept(name)).map(JsonExt::text).collect();
-    let lead = format!("A change to {PROPERTY} deploys nothing. The next change to TaskDefinition ships");
+    let lead = match deploys {
+        true => format!("With the change to {PROPERTY}, this update ships"),
+        false => format!("A change to {PROPERTY} deploys nothing. The next change to TaskDefinition ships"),
+    };
     match &dropped[..] {
         _ if desired.is_externally_managed("TaskDefinition") || desired.controller() == Controller::External => None,
-        [] => Some(format!("{lead} the template's revision with the live images.")),
+        [] => (!deploys).then(|| format!("{lead} the template's revision with the live images.")),
         names => Some(format!("{lead} the template's image for {}, in place of the pipeline's.", names.join(", "))),
     }
 }

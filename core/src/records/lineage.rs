@@ -3,6 +3,8 @@
 //! A pipeline may copy it to revisions of its own, so it never says what a revision holds.
 
 use super::fields::{Fields, TAG_LENGTH, render};
+use crate::json::JsonExt;
+use serde_json::Value;
 
 pub struct Lineage;
 
@@ -15,8 +17,9 @@ impl Lineage {
         render(&[("op", operation), ("template", number), ("live", live)]).chars().take(TAG_LENGTH).collect()
     }
 
-    /// The operation that registered the copy.
-    pub fn operation(value: &str) -> Option<String> {
-        Fields::parse(value).get("op")
+    /// The operation that registered a revision, from DescribeTaskDefinition's reply.
+    pub fn operation(described: &Value) -> Option<String> {
+        let tag = described["tags"].items().iter().find(|tag| tag["key"] == Self::KEY)?;
+        Fields::parse(tag["value"].text()).get("op")
     }
 }

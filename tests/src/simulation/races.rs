@@ -2,7 +2,8 @@
 
 use super::checks::{Finding, Problem};
 use super::field::Field;
-use super::history::{Attempt, History, Kind, Operation, fields_in, is_substantial, sets, writes_key};
+use super::history::{Attempt, History, Kind, Operation, deployment_in, fields_in, is_substantial, sets, writes_key};
+use super::images::revision_in;
 use super::register;
 use crate::fixtures::primary_of;
 use crate::network::Fault;
@@ -104,26 +105,33 @@ fn is_blind_spot(history: &History, finding: &Finding) -> bool {
                 |field| suspects(history, finding, field).iter().any(|it| hides_a_write(history, it, field));
             return fields_in(call).into_iter().filter(|field| field.starts_tasks()).any(is_hidden);
         }
-        Problem::OlderImage(call, live) => return was_released_after_the_last_look(history, call, live),
+        Problem::OlderImage(call, live) => {
+            return was_released_after_the_last_look(history, &history.operations[finding.index], call, live);
+        }
         Problem::Duplicate(call) if call.api == "CreateDeployment" => return repairs_an_unseen_release(history, call),
         _ => return false,
     };
     suspects(history, finding, field).iter().any(|operation| hides_a_write(history, operation, field))
 }
 
-/// The release became live after the moment that the last look showed, and that look followed any registering.
-fn was_released_after_the_last_look(history: &History, call: &Call, live: &str) -> bool {
+/// The release became live after the moment that the last look showed. That look followed any registering, and our
+/// image was live in it. CodeDeploy's history shows the release afterwards, so there ours must not pass as good.
+fn was_released_after_the_last_look(history: &History, operation: &Operation, call: &Call, live: &str) -> bool {
     let own = attempt_of(history, call).map(|it| it.invocation);
-    let is_before =
-        |it: &&Attempt| it.request == call.caller && own.is_none_or(|own| own == it.invocation) && it.at < call.at;
-    let mut before = history.attempts.iter().rev().filter(is_before);
-    let last = before.find(|it| ["DescribeServices", "RegisterTaskDefinition"].contains(&&*it.api));
-    let seen = seen_before(history, call, Field::TASK_DEFINITION)
-        .filter(|_| last.is_some_and(|it| it.api == "DescribeServices"));
+    let is_before = |it: &&Attempt| own.is_none_or(|own| own == it.invocation) && it.at < call.at;
+    let steps = history.attempts_of(operation).filter(is_before);
+    let last = steps.filter(|it| ["DescribeServices", "RegisterTaskDefinition"].contains(&&*it.api)).last();
+    let Some(seen) = seen_before(history, call, Field::TASK_DEFINITION) else { return false };
     let release = |revision: &str| history.definitions.get(revision).and_then(release_of);
-    let mut theirs =
-        register::others(history, Field::TASK_DEFINITION).filter(|it| release(it.value.text()) == release(live));
-    seen.is_some_and(|seen| theirs.any(|claim| seen <= claim.until))
+    let least_seen = register::standing(history, Field::TASK_DEFINITION, seen, None);
+    let least_seen = least_seen.iter().map(|claim| release(claim.value.text())).min().flatten();
+    let mut theirs = register::others(history, Field::TASK_DEFINITION);
+    let has_shipped = deployment_in(call).and_then(|id| history.deployments.get(id)).is_some_and(|it| it.succeeded);
+    let is_hushed = call.api == "CreateDeployment" && has_shipped && operation.answer.succeeded();
+    last.is_some_and(|it| it.api == "DescribeServices")
+        && release(&revision_in(call)) >= least_seen
+        && theirs.any(|claim| release(claim.value.text()) == release(live) && seen <= claim.until)
+        && (!is_hushed || history.denies("ListDeployments"))
 }
 
 /// The sender's last deployment had been built before a release that its look did not show, and it stopped that one.
@@ -327,7 +335,7 @@ fn is_late_write(history: &History, finding: &Finding) -> bool {
         Problem::Value { field, at, .. } => {
             late().any(|call| field.causes().any(|cause| sets(call, cause)) && call.at <= *at) || erased_records(*at)
         }
-        Problem::LeftRunning(id) => late().any(|call| super::history::deployment_in(call) == Some(id)),
+        Problem::LeftRunning(id) => late().any(|call| deployment_in(call) == Some(id)),
         Problem::Stray(arn) | Problem::Lost(arn) => late().any(|call| call.output["service"]["serviceArn"] == **arn),
         Problem::Premature(_) => {
             history.writes_of(operation).any(|call| is_substantial(call) && attempt_of(history, call).is_none())

@@ -155,8 +155,7 @@ fn the_version_2_records_open_and_agree_with_each_other() {
 
 #[test]
 fn a_derived_revisions_tag_still_names_its_operation() {
-    let tag = fixture(2, "derived-tag");
-    assert_eq!((tag["key"].text(), Lineage::operation(tag["value"].text())), (Lineage::KEY, Some("0123456789".into())));
+    assert_eq!(Lineage::operation(&json!({ "tags": [fixture(2, "derived-tag")] })).unwrap(), "0123456789");
 }
 
 both_forms!(

@@ -138,6 +138,7 @@ both_forms!(
         let kept = json!([{ "ContainerName": "app" }, { "ContainerName": "worker", "Environment": ["GIT_HASH"] }]);
         let edit = json!({ "TaskDefinition": world.register_definition(definition), "KeepLiveImages": kept });
         let answer = stack.update(edit).await.ok();
+        says(&answer, "worker is not live yet, so it starts on the template's image shop/worker:0.");
         let containers = &answer.input(REGISTER)["containerDefinitions"];
         assert_eq!((&containers[1]["environment"], &containers[2]), (&Value::Null, &worker));
         assert_eq!(world.running_release(), (7, 1024));
@@ -254,8 +255,9 @@ both_forms!(
         stack.roll_back().await.ok().called(&[]);
         assert_eq!(stack.read().await["TaskDefinition"], td(2));
 
-        stack.update(json!({ "KeepLiveImages": null })).await.ok();
-        raise_memory(&world, &mut stack).await.ok().called(&["UpdateService"]);
+        let answer =
+            stack.update(json!({ "KeepLiveImages": null, "TaskDefinition": world.register_template(1024) })).await;
+        says(&answer.ok().called(&["UpdateService"]), "this update ships the template's image for app");
         assert_eq!(world.running_release(), (0, 1024));
     }
 

@@ -83,6 +83,9 @@ fn an_earlier_copy_is_used_if_it_is_active_and_holds_the_same() {
     assert_eq!(w.sent, []);
     derived(w, &mut Default::default(), Some(&noting("web:6"))).is("ok web:6 = *");
     derived(w, &mut Default::default(), Some(&noting("web:3"))).is("ok web:5 = *");
+    let made_by = |it| json!([{ "key": Lineage::KEY, "value": Lineage::render(it, "web:2", "web:1") }]);
+    has(w, described(6, "live", "2").with("tags", made_by(ME)));
+    first(has(w, described(5, "live", "2").with("tags", made_by("another")))).is("ok web:6 = *");
     first(w.errs(DescribeTaskDefinition, "web:3", "ThrottlingException", "")).is("wait *");
     first(w.faults(ListTaskDefinitions)).is("trouble");
     first(w.denies(ListTaskDefinitions)).is("ok web:9 = *");
@@ -130,6 +133,9 @@ fn an_update_waits_for_a_rolling_release_and_registers_before_its_journal() {
     let w = &mut sharing();
     has(w, described(3, "newer", "1")).becomes(running([starting(3), fleet(1)]));
     fresh(w).is("wait * Waiting for the deployment ecs-svc/3*");
+    let mut other = sharing();
+    other.wants_only("PlatformVersion", "1.3.0").keeps("KeepLiveImages", json!([{ "ContainerName": "app" }]));
+    fresh(other.becomes(rolling())).is("wait * Waiting for the deployment ecs-svc/2*");
     assert_eq!(w.sent, []);
     w.becomes(steady()).on(UpdateService, json!({ "service": running([starting(9), starting(3), fleet(1)]) }));
     fresh(w).is("wait 1");
@@ -140,13 +146,16 @@ fn an_update_waits_for_a_rolling_release_and_registers_before_its_journal() {
 #[test]
 fn a_replacement_needs_the_old_service_at_rest_and_in_sight() {
     let replace = |w: &mut World| {
-        w.run(&mut Deriver::default(), |it, s| Ok(it.for_replacement(s, live(s)?)?.and_then(|it| it.revision)))
+        w.run(&mut Deriver::default(), |it, s| {
+            Ok(it.for_replacement(s, live(s)?, &mut Default::default())?.and_then(|it| it.revision))
+        })
     };
     let w = &mut sharing();
     replace(w).is("fail *does not see the old service*");
     replace(w.custom()).is("ok Some(web:9)");
     replace(has(w, described(1, "placeholder", "1"))).is("ok None");
-    replace(w.becomes(rolling())).is("wait 4 *");
+    replace(w.becomes(rolling())).is("wait * Waiting for the deployment ecs-svc/2*");
+    replace(w.wants("Rollout.OnBusy", "FAIL")).is("fail Rollout.OnBusy*");
     replace(world().shows(rolling())).is("ok None");
 }
 

@@ -25,8 +25,8 @@ impl Writer {
         self.learnt.applied.extend(write.codes());
         self.take_notes(plan);
         let after = reply.get("service").map(|service| Live::new(service.clone()));
-        if self.learnt.derived.is_some() && write.carries("TaskDefinition") {
-            self.notes.extend(after.as_ref().and_then(|after| overrun_release(live, after)));
+        if let Some((derived, after)) = self.learnt.derived.as_mut().zip(after.as_ref()) {
+            derived.account.extend(overrun_release(live, after).filter(|_| write.carries("TaskDefinition")));
         }
         let subject = match &after {
             Some(after) => self.set_in_motion(scene, live, after, plan, write),
@@ -151,7 +151,7 @@ fn overrun_release(before: &Live, after: &Live) -> Option<String> {
     let known = [before, after].map(|live| live.get("TaskDefinition").text());
     let unseen = after.fleets().filter(|it| before.fleet(it.id()).is_none() && !known.contains(&it.task_definition()));
     let release = unseen.max_by(|a, b| a.created().total_cmp(&b.created()))?.task_definition();
-    Some(format!("The release {release} began after our last look and was superseded: ship its image again."))
+    Some(format!(" The release {release} began after our last look and was superseded: ship its image again."))
 }
 
 /// Only ECS's reply shows whether an emptied strategy has led to the launch type that was wanted.
