@@ -1,6 +1,7 @@
 //! Two templates, and all that is known around them.
 
 use super::definition;
+use super::listeners::{self, Reached};
 use super::live::{self, Lives};
 use super::outcome::Setting;
 use super::preflight::Preflight;
@@ -36,7 +37,8 @@ impl<'a> Comparison<'a> {
         let edit = self.edit()?;
         let unseen = Unseen::of(&edit);
         let (subjects, arn_prefix) = (subjects(&edit, &unseen)?, edit.before.arn_prefix());
-        Ok(self.report(&subjects, &unseen, &live::assign(&subjects, saved)?, &arn_prefix, &Preflight::default()))
+        let (lives, listeners) = (live::assign(&subjects, saved)?, listeners::reached(&edit, &subjects));
+        Ok(self.report(&subjects, &listeners, &unseen, &lives, &arn_prefix, &Preflight::default()))
     }
 
     /// Asks the account for the live services, and for what their releases need.
@@ -45,12 +47,13 @@ impl<'a> Comparison<'a> {
         let unseen = Unseen::of(&edit);
         let (subjects, arn_prefix) = (subjects(&edit, &unseen)?, edit.before.arn_prefix());
         let (lives, declared_names) = (live::fetch(aws, &subjects).await?, definition::declared_names(&edit));
+        let listeners = listeners::reached(&edit, &subjects);
         let pseudo = |name: &str| self.context.pseudo.get(name).map_or("", String::as_str);
         let (region, account) = (pseudo("AWS::Region"), pseudo("AWS::AccountId"));
         let report = ask(aws, |seen| {
             let declared_names = declared_names.clone();
             let preflight = Preflight { seen: Some(seen), declared_names, region, account, ..Preflight::default() };
-            let report = self.report(&subjects, &unseen, &lives, &arn_prefix, &preflight);
+            let report = self.report(&subjects, &listeners, &unseen, &lives, &arn_prefix, &preflight);
             preflight.conclude(report)
         });
         report.await.ok().context("pre-flight's look-ups did not end")
@@ -83,6 +86,7 @@ impl<'a> Comparison<'a> {
     fn report(
         &self,
         subjects: &[Subject],
+        listeners: &[Reached],
         unseen: &Unseen,
         lives: &Lives,
         arn_prefix: &str,
@@ -90,6 +94,7 @@ impl<'a> Comparison<'a> {
     ) -> Report {
         let (context, stack_tags) = (&self.context, &self.stack_tags);
         let mut services = Setting { context, subjects, lives, stack_tags, arn_prefix, preflight }.reports();
+        services.extend(listeners.iter().map(|it| it.report(lives, preflight, &context.symbols)));
         services.extend(unseen.reports(&context.symbols));
         let mut assumptions: Vec<_> =
             context.assumptions.sentences().iter().map(|it| context.symbols.reveal(it)).collect();

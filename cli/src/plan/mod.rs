@@ -6,6 +6,7 @@ mod definition;
 mod groups;
 mod inputs;
 mod kept_images;
+mod listeners;
 mod live;
 mod markdown;
 mod outcome;

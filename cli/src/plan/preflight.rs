@@ -6,6 +6,7 @@ use crate::evaluate::symbols::is_unknown;
 use ecs_delta_core::observe::moved_family;
 use ecs_delta_core::preflight::{self, Inspection};
 use ecs_delta_core::seen::{Halt, Look, Seen, Step};
+use ecs_delta_handler::aws::Api;
 use ecs_delta_handler::failure::Failure;
 use ecs_delta_handler::live::Live;
 use ecs_delta_handler::model::Properties;
@@ -53,6 +54,11 @@ impl Preflight<'_> {
     pub fn described(&self, name: &Value) -> Option<&Value> {
         let (seen, name) = self.seen.zip(name.as_str().filter(|_| !is_unknown(name)))?;
         self.answer(preflight::definition(seen, name))
+    }
+
+    /// A read that only the account can answer, and that may be denied.
+    pub fn look_up(&self, api: Api, input: Value) -> Option<&Value> {
+        self.answer(self.seen?.look_up(api, input))
     }
 
     /// Says that a family named without a revision has moved, or will, and that the service stays behind.

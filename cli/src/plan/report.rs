@@ -36,6 +36,8 @@ pub struct ServiceReport {
     pub restarts_tasks: bool,
     /// It is no service, but something that may hold some and could not be looked into.
     pub is_unread: bool,
+    /// It is no service, but a native listener or rule in front of one.
+    pub is_listener: bool,
     pub task_changes: Vec<TaskChange>,
     pub changes: Vec<Line>,
     pub calls: Vec<Call>,
@@ -155,6 +157,9 @@ impl Report {
             }
             if service.is_unread {
                 entry["unread"] = true.into();
+            }
+            if service.is_listener {
+                entry["listener"] = true.into();
             }
             entry
         };

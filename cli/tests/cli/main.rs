@@ -5,6 +5,7 @@ mod expressions;
 mod files;
 mod install;
 mod kept_images;
+mod listeners;
 mod migrate;
 mod nested;
 mod parameters;

@@ -7,7 +7,7 @@ use ecs_delta_tests::world::World;
 use serde_json::json;
 
 pub const ECR: &str = "123456789012.dkr.ecr.us-east-1.amazonaws.com";
-const STACK: &str = "arn:aws:cloudformation:us-east-1:123456789012:stack/shop/1";
+pub const STACK: &str = "arn:aws:cloudformation:us-east-1:123456789012:stack/shop/1";
 
 fn with(line: &str) -> String {
     format!("{SHOP}      {line}\n")

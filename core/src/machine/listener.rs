@@ -8,7 +8,7 @@ use crate::failure::Failure;
 use crate::json::JsonExt;
 use crate::observe::{self, Place};
 use crate::seen::{Seen, Step};
-use crate::view::Live;
+use crate::view::{Live, forwarded_to};
 use serde_json::{Value, json};
 
 /// CodeDeploy fails if the listener is on the idle target group, as it is after a stack update
@@ -73,14 +73,4 @@ fn routes<'a>(seen: &'a Seen, group: &Group, listener: &str, sought: &str) -> St
     }
     routes.retain(|route| !route.is_empty());
     Ok(routes)
-}
-
-/// The target groups that get traffic from a listener's or a rule's actions.
-fn forwarded_to(actions: &Value) -> impl Iterator<Item = &str> {
-    actions.items().iter().flat_map(|action| {
-        let weighted = action["ForwardConfig"]["TargetGroups"].items();
-        let groups = if weighted.is_empty() { std::slice::from_ref(action) } else { weighted };
-        let has_weight = |group: &&Value| crate::model::coerce::number(&group["Weight"]) != Some(0.0);
-        groups.iter().filter(has_weight).filter_map(|group| group["TargetGroupArn"].some_text())
-    })
 }

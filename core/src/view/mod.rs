@@ -4,6 +4,7 @@ mod code_deploy;
 mod fleet;
 mod live;
 mod rollout;
+mod routing;
 mod stack;
 mod template;
 
@@ -11,5 +12,6 @@ pub use code_deploy::{Deployment, DeploymentStatus, LifecycleEvent, StepStatus, 
 pub use fleet::{Fleet, RolloutState};
 pub use live::{Event, Live, Mark};
 pub use rollout::{RolloutRecord, RolloutStatus, deployment_id};
+pub use routing::forwarded_to;
 pub use stack::{Stack, StackOperation, StackPhase};
 pub use template::is_deleted_with_resource;

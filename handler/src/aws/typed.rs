@@ -81,7 +81,9 @@ pub async fn send(clients: &Clients, api: Api, input: &Value) -> Result<Value, A
             json!({ "Listeners": listeners })
         }
         Api::DescribeRules => {
-            let reply = sent!(clients.load_balancing().describe_rules().set_listener_arn(text("ListenerArn")));
+            let arns = input["RuleArns"].as_array().map(|arns| arns.iter().map(|arn| arn.text().into()).collect());
+            let call = clients.load_balancing().describe_rules().set_rule_arns(arns);
+            let reply = sent!(call.set_listener_arn(text("ListenerArn")));
             let rules =
                 each(reply.rules(), |it| json!({ "RuleArn": it.rule_arn(), "Actions": each(it.actions(), action) }));
             json!({ "Rules": rules })
