@@ -33,6 +33,22 @@ Parameters:
     AllowedPattern: ^[\w+=.@*?-]+$
     ConstraintDescription: must be application names, not ARNs
     Default: "*"
+  LoadBalancerNames:
+    Description: >-
+      Names of the load balancers on which Custom::EcsListener and Custom::EcsListenerRule may write. A name may have
+      wildcards. With none, neither type can be used.
+    Type: CommaDelimitedList
+    AllowedPattern: ^[A-Za-z0-9*?-]*$
+    ConstraintDescription: must be load balancer names, not ARNs
+    Default: ""
+  UserPoolArns:
+    Description: >-
+      Cognito user pools that those listeners and rules may name in an authenticate-cognito action. The permission
+      that this takes also reads the secrets of the pools' clients.
+    Type: CommaDelimitedList
+    AllowedPattern: ^(arn:[a-z-]+:cognito-idp:[a-z0-9-]+:\d{12}:userpool/[\w*?-]+)?$
+    ConstraintDescription: must be user pool ARNs, in which only the id may have wildcards
+    Default: ""
   AllowRegisterTaskDefinition:
     Description: Grant ecs:RegisterTaskDefinition, which KeepLiveImages and Rollout.ReviveTaskDefinition need.
     Type: String
@@ -84,6 +100,8 @@ Conditions:
   Registry: !Not [!Equals [!Ref Forms, custom]]
   AllClusters: !Equals [!Select [0, !Ref Clusters], "*"]
   PassRoles: !Not [!Equals [!Select [0, !Ref PassableRoleArns], ""]]
+  WriteListeners: !Not [!Equals [!Select [0, !Ref LoadBalancerNames], ""]]
+  UseUserPools: !Not [!Equals [!Select [0, !Ref UserPoolArns], ""]]
   RegisterTaskDefinitions: !Equals [!Ref AllowRegisterTaskDefinition, "true"]
   DeregisterTaskDefinitions: !Equals [!Ref AllowDeregisterTaskDefinition, "true"]
   Bounded: !Not [!Equals [!Ref PermissionsBoundaryArn, ""]]
@@ -386,6 +404,75 @@ Resources:
                 Effect: Allow
                 Action: lambda:InvokeFunction
                 Resource: !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${FunctionName}
+              # Listeners and rules have no registry type, so only this role reaches them.
+              - Sid: ReadListeners
+                Effect: Allow
+                Action:
+                  - elasticloadbalancing:DescribeListenerAttributes
+                  - elasticloadbalancing:DescribeTags
+                Resource: "*"
+                Condition:
+                  StringEquals: {aws:RequestedRegion: !Ref AWS::Region}
+              # Apart from the other writes, so that a load balancer's own tags stay out of reach.
+              - !If
+                - WriteListeners
+                - Sid: CreateListeners
+                  Effect: Allow
+                  Action: elasticloadbalancing:CreateListener
+                  Resource: !Split
+                    - ","
+                    - !Join
+                      - ","
+                      - - !Sub
+                          - arn:*:elasticloadbalancing:*:*:loadbalancer/app/${Names}/*
+                          - Names: !Join ["/*,arn:*:elasticloadbalancing:*:*:loadbalancer/app/", !Ref LoadBalancerNames]
+                        - !Sub
+                          - arn:*:elasticloadbalancing:*:*:loadbalancer/net/${Names}/*
+                          - Names: !Join ["/*,arn:*:elasticloadbalancing:*:*:loadbalancer/net/", !Ref LoadBalancerNames]
+                  Condition:
+                    StringEquals: {aws:RequestedRegion: !Ref AWS::Region}
+                - !Ref AWS::NoValue
+              - !If
+                - WriteListeners
+                - Sid: ListenersAndRules
+                  Effect: Allow
+                  Action:
+                    - elasticloadbalancing:AddTags
+                    - elasticloadbalancing:CreateRule
+                    - elasticloadbalancing:DeleteListener
+                    - elasticloadbalancing:DeleteRule
+                    - elasticloadbalancing:ModifyListener
+                    - elasticloadbalancing:ModifyListenerAttributes
+                    - elasticloadbalancing:ModifyRule
+                    - elasticloadbalancing:RemoveTags
+                    - elasticloadbalancing:SetRulePriorities
+                  Resource: !Split
+                    - ","
+                    - !Join
+                      - ","
+                      - - !Sub
+                          - arn:*:elasticloadbalancing:*:*:listener/app/${Names}/*
+                          - Names: !Join ["/*,arn:*:elasticloadbalancing:*:*:listener/app/", !Ref LoadBalancerNames]
+                        - !Sub
+                          - arn:*:elasticloadbalancing:*:*:listener/net/${Names}/*
+                          - Names: !Join ["/*,arn:*:elasticloadbalancing:*:*:listener/net/", !Ref LoadBalancerNames]
+                        - !Sub
+                          - arn:*:elasticloadbalancing:*:*:listener-rule/app/${Names}/*
+                          - Names: !Join ["/*,arn:*:elasticloadbalancing:*:*:listener-rule/app/", !Ref LoadBalancerNames]
+                        - !Sub
+                          - arn:*:elasticloadbalancing:*:*:listener-rule/net/${Names}/*
+                          - Names: !Join ["/*,arn:*:elasticloadbalancing:*:*:listener-rule/net/", !Ref LoadBalancerNames]
+                  Condition:
+                    StringEquals: {aws:RequestedRegion: !Ref AWS::Region}
+                - !Ref AWS::NoValue
+              # The handler never calls this, but the native types list it for their creates and updates.
+              - !If
+                - UseUserPools
+                - Sid: AuthenticateWithCognito
+                  Effect: Allow
+                  Action: cognito-idp:DescribeUserPoolClient
+                  Resource: !Ref UserPoolArns
+                - !Ref AWS::NoValue
 
   # The registry type. Each new package is a new version.
   TypeVersion:
@@ -475,7 +562,7 @@ Resources:
 
 Outputs:
   ServiceToken:
-    Description: The ServiceToken of every Custom::EcsService.
+    Description: The ServiceToken of every Custom::EcsService, Custom::EcsListener and Custom::EcsListenerRule.
     Condition: Custom
     Value: !GetAtt Function.Arn
     Export:

@@ -171,6 +171,7 @@ def test_the_first_releases_installation_upgrades_in_place_under_a_running_servi
     output = install(aws, "first")
     assert "from an earlier release" in output
     assert parameters(aws, "first")["AllowDeregisterTaskDefinition"] == "false"
+    assert parameters(aws, "first")["LoadBalancerNames"] == ""
     assert installed_handler(aws, "first") == HANDLER_ZIP.read_bytes()
     assert (aws.resources("first"), service.tasks()) == (resources, tasks)
 

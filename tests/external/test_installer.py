@@ -20,6 +20,8 @@ AUTHORIZATION = load_resource(AdditionalSpecs, "Policies.json")
 HANDLERS = json.loads(SCHEMA.read_text())["handlers"]
 ECS = f"arn:aws:ecs:{REGION}:{ACCOUNT}"
 CODEDEPLOY = f"arn:aws:codedeploy:{REGION}:{ACCOUNT}"
+ELB = f"arn:aws:elasticloadbalancing:{REGION}:{ACCOUNT}"
+USER_POOL = f"arn:aws:cognito-idp:{REGION}:{ACCOUNT}:userpool/{REGION}_shop"
 PASSABLE = [f"arn:aws:iam::{ACCOUNT}:role/shop-*", f"arn:aws:iam::{ACCOUNT}:role/team/web"]
 # A task definition may name these in any Region and account, and a service's stack is sought without its name.
 UNSCOPED_LOOK_UPS = {
@@ -34,6 +36,21 @@ UNSCOPED_LOOK_UPS = {
 LOOK_UPS = UNSCOPED_LOOK_UPS | {f"cloudformation:{it}" for it in ("DescribeChangeSet", "DescribeStacks", "GetTemplate")}
 REGISTERING = {"ecs:ListTaskDefinitions", "ecs:RegisterTaskDefinition"}
 DEREGISTERING = {"ecs:DeregisterTaskDefinition"}
+LISTENER_READS = {"elasticloadbalancing:DescribeListenerAttributes", "elasticloadbalancing:DescribeTags"}
+# Each write, and the kinds of resource that it is for.
+LISTENER_WRITES = {
+    "elasticloadbalancing:AddTags": ["listener", "listener-rule"],
+    "elasticloadbalancing:CreateListener": ["loadbalancer"],
+    "elasticloadbalancing:CreateRule": ["listener"],
+    "elasticloadbalancing:DeleteListener": ["listener"],
+    "elasticloadbalancing:DeleteRule": ["listener-rule"],
+    "elasticloadbalancing:ModifyListener": ["listener"],
+    "elasticloadbalancing:ModifyListenerAttributes": ["listener"],
+    "elasticloadbalancing:ModifyRule": ["listener-rule"],
+    "elasticloadbalancing:RemoveTags": ["listener", "listener-rule"],
+    "elasticloadbalancing:SetRulePriorities": ["listener-rule"],
+}
+COGNITO = "cognito-idp:DescribeUserPoolClient"
 READ_CONTENTS = [
     "ecr:GetDownloadUrlForLayer",
     "kms:Decrypt",
@@ -63,6 +80,7 @@ def narrowed(aws):
     aws.install(
         "FunctionName=narrowed ServiceTokenExportName=narrowed Clusters=prod,test-* CodeDeployApplications=shop,blog "
         f"PassableRoleArns={','.join(PASSABLE)} LogRetentionDays=7 "
+        f"LoadBalancerNames=shop,test-* UserPoolArns={USER_POOL} "
         "AllowRegisterTaskDefinition=true AllowDeregisterTaskDefinition=true",
         stack="narrowed",
     )
@@ -136,14 +154,33 @@ def test_the_roles_hold_what_the_schema_asks_for_and_no_more(aws, narrowed):
     assert actions(aws, narrowed, "TypeRole") == needed(*HANDLERS)
     write_logs = {"logs:CreateLogStream", "logs:PutLogEvents"}
     assert actions(aws, narrowed, "TypeLogRole") == write_logs | {"logs:CreateLogGroup"}
-    custom_only = write_logs | {"lambda:InvokeFunction"}
+    custom_only = write_logs | {"lambda:InvokeFunction", COGNITO, *LISTENER_READS, *LISTENER_WRITES}
     assert actions(aws, narrowed, "FunctionRole") == needed("create", "update", "delete") | custom_only
 
 
-@pytest.mark.parametrize("role", ["FunctionRole", "TypeRole"])
-def test_passing_roles_and_writing_task_definitions_are_off_by_default(aws, default, narrowed, role):
+@pytest.mark.parametrize(("role", "own"), [("FunctionRole", {COGNITO, *LISTENER_WRITES}), ("TypeRole", set())])
+def test_passing_roles_and_writing_task_definitions_or_listeners_are_off_by_default(aws, default, narrowed, role, own):
     opt_in = actions(aws, narrowed, role) - actions(aws, default, role)
-    assert opt_in == {"iam:PassRole", *REGISTERING, *DEREGISTERING}
+    assert opt_in == {"iam:PassRole", *REGISTERING, *DEREGISTERING, *own}
+
+
+@pytest.mark.parametrize(("action", "kinds"), LISTENER_WRITES.items())
+def test_listeners_are_written_on_the_named_load_balancers_alone(aws, narrowed, action, kinds):
+    for kind in kinds:
+        ids = {"loadbalancer": "1a", "listener": "1a/2b", "listener-rule": "1a/2b/3c"}[kind]
+        balancers = ("app/shop", "net/shop", "app/test-1", "net/test-1", "app/shop-2", "net/my-shop", "gwy/shop")
+        reached = [it for it in balancers if allowed(aws, narrowed, action, f"{ELB}:{kind}/{it}/{ids}")]
+        assert reached == ["app/shop", "net/shop", "app/test-1", "net/test-1"]
+
+
+@pytest.mark.parametrize("action", ["elasticloadbalancing:AddTags", "elasticloadbalancing:RemoveTags"])
+def test_a_load_balancers_own_tags_are_out_of_reach(aws, narrowed, action):
+    assert not allowed(aws, narrowed, action, f"{ELB}:loadbalancer/app/shop/1a")
+
+
+def test_only_the_given_user_pools_are_read(aws, narrowed):
+    assert allowed(aws, narrowed, COGNITO, USER_POOL)
+    assert not allowed(aws, narrowed, COGNITO, f"{USER_POOL}2")
 
 
 @pytest.mark.parametrize(
@@ -278,6 +315,11 @@ def test_every_role_takes_the_permissions_boundary():
     given = {"Ref": "PermissionsBoundaryArn"}
     assert [it["PermissionsBoundary"] for it in roles] == [{"Fn::If": ["Bounded", given, {"Ref": "AWS::NoValue"}]}] * 3
     assert template["Conditions"]["Bounded"] == {"Fn::Not": [{"Fn::Equals": [given, ""]}]}
+
+
+def test_a_load_balancer_is_given_by_name(aws):
+    refusal = aws.install(f"LoadBalancerNames={ELB}:loadbalancer/app/shop/1a", stack="by-arn", succeeds=False)
+    assert "must be load balancer names" in refusal
 
 
 def test_a_bare_wildcard_is_not_a_passable_role(aws):
