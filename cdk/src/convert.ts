@@ -24,19 +24,8 @@ export function convert(service: CfnResource, options: ServiceOptions): void {
 }
 
 function setForm(service: CfnResource, { form = 'custom', handler, serviceToken, rollout }: ServiceOptions): void {
-  const type = typeOverride(service);
-  if (type !== undefined && type !== TYPES[form]) {
-    throw errorAt(
-      service,
-      `its Type is overridden to ${JSON.stringify(type)}, not "${TYPES[form]}". ` +
-        'Choose the matching form, or leave it alone with EcsDelta.configure(service, { exclude: true })',
-    );
-  }
-  service.addOverride('Type', TYPES[form]);
-
-  if (handler !== undefined && serviceToken !== undefined) {
-    throw errorAt(service, 'give handler or serviceToken, not both');
-  }
+  const wayOut = 'Choose the matching form, or leave it alone with EcsDelta.configure(service, { exclude: true })';
+  setType(service, TYPES[form], wayOut);
   if (form === 'registry') {
     if (handler !== undefined) throw errorAt(service, "handler is only for form: 'custom'");
     if (serviceToken !== undefined) throw errorAt(service, "serviceToken is only for form: 'custom'");
@@ -50,7 +39,22 @@ function setForm(service: CfnResource, { form = 'custom', handler, serviceToken,
         "at most for a custom resource. Lower it, or use form: 'registry'",
     );
   }
-  addProperty(service, 'ServiceToken', handler?.serviceToken ?? serviceToken ?? Fn.importValue(SERVICE_TOKEN_EXPORT));
+  addServiceToken(service, { handler, serviceToken });
+}
+
+export function setType(resource: CfnResource, type: string, wayOut: string): void {
+  const overridden = typeOverride(resource);
+  if (overridden !== undefined && overridden !== type) {
+    throw errorAt(resource, `its Type is overridden to ${JSON.stringify(overridden)}, not "${type}". ${wayOut}`);
+  }
+  resource.addOverride('Type', type);
+}
+
+export function addServiceToken(resource: CfnResource, { handler, serviceToken }: ServiceOptions): void {
+  if (handler !== undefined && serviceToken !== undefined) {
+    throw errorAt(resource, 'give handler or serviceToken, not both');
+  }
+  addProperty(resource, 'ServiceToken', handler?.serviceToken ?? serviceToken ?? Fn.importValue(SERVICE_TOKEN_EXPORT));
 }
 
 function checkGroupNames(service: CfnResource, { applicationName, deploymentGroupName }: CodeDeployOptions = {}): void {

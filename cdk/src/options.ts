@@ -139,6 +139,17 @@ export interface SharedOptions {
    * @default 'none'
    */
   readonly migration?: Migration;
+  /**
+   * Also moves the listeners and rules of blue/green services, to `Custom::EcsListener` and `Custom::EcsListenerRule`,
+   * so that an edit of one leaves traffic where the last release put it.
+   * @default false
+   */
+  readonly protectListeners?: boolean;
+  /**
+   * The step for those listeners and rules, if they migrate at another time than their service.
+   * @default - the same as `migration`
+   */
+  readonly listenerMigration?: Migration;
 }
 
 /** Options for the services under one construct. They override the aspect's, key by key. */
@@ -149,6 +160,6 @@ export interface ServiceOptions extends SharedOptions {
    * @default - the name that the `retain` step recorded
    */
   readonly existingServiceName?: string;
-  /** Leave the service as it is. */
+  /** Leave the service, listener or rule as it is. */
   readonly exclude?: boolean;
 }

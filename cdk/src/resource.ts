@@ -26,6 +26,11 @@ export function rawProperty(resource: CfnResource, name: string): unknown {
   return name in overrides ? overrides[name] : member(cfnProperties, name);
 }
 
+/** One property as it was given, and then its override, which may set only a part of it. */
+export function propertyLayers(resource: CfnResource, name: string): unknown[] {
+  return [member(hidden(resource).cfnProperties, name), propertyOverride(resource, name)];
+}
+
 /**
  * One property's resolved value, overrides included. Resolving the whole resource instead would freeze lazy
  * values that a later aspect may still change.

@@ -31,6 +31,7 @@ const oneOf = <Value extends string | undefined>(...values: NonNullable<Value>[]
 const text: Rule = { type: 'string' };
 const name: Rule = { type: 'string', maxLength: 100 };
 const completeOn = oneOf<CompleteOn>('SUCCEEDED', 'TRAFFIC_SHIFTED');
+const migration = oneOf<SharedOptions['migration']>('none', 'retain', 'adopt', 'own');
 
 /** The options that become resource properties. */
 export const PROPERTY_RULES = {
@@ -78,7 +79,9 @@ export const ASPECT_RULE = fields<SharedOptions>({
   serviceToken: text,
   taskDefinitionOwner: oneOf<SharedOptions['taskDefinitionOwner']>('stack', 'pipeline', 'shared'),
   allowDeregisterTaskDefinition: { type: 'boolean' },
-  migration: oneOf<SharedOptions['migration']>('none', 'retain', 'adopt', 'own'),
+  migration,
+  protectListeners: { type: 'boolean' },
+  listenerMigration: migration,
 });
 
 export const SERVICE_RULE = fields<ServiceOptions>({
@@ -89,7 +92,7 @@ export const SERVICE_RULE = fields<ServiceOptions>({
 
 /** These steer synthesis, so their values cannot wait for deployment. */
 const NEEDED_AT_SYNTHESIS =
-  /^(form|taskDefinitionOwner|migration|exclude|externallyManaged|keepLiveImages$|allowDeregisterTaskDefinition)\b/;
+  /^(form|taskDefinitionOwner|migration|listenerMigration|protectListeners|exclude|externallyManaged|keepLiveImages$|allowDeregisterTaskDefinition)\b/;
 
 /** Every way in which `value` breaks `rule`. JavaScript callers and context values get no help from the types. */
 export function problemsWith(value: unknown, rule: Rule, path = ''): string[] {

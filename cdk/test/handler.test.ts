@@ -4,24 +4,17 @@ import * as codedeploy from 'aws-cdk-lib/aws-codedeploy';
 import * as ecs from 'aws-cdk-lib/aws-ecs';
 import * as patterns from 'aws-cdk-lib/aws-ecs-patterns';
 import * as iam from 'aws-cdk-lib/aws-iam';
-import * as lambda from 'aws-cdk-lib/aws-lambda';
 import { Construct } from 'constructs';
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import { join } from 'node:path';
-import { mock, test } from 'node:test';
+import { test } from 'node:test';
 import { EcsDelta, EcsDeltaHandler, type SharedOptions } from '../src';
 import { ROLE_PATHS } from '../src/handler/needs';
+import './empty-handler';
 import { addAspect, blueGreen, CUSTOM, fargate, l1, newCluster, newStack, only } from './fixtures';
-import { scratchFolder, siblingOf, synth, type Synthesized } from './fixtures';
+import { siblingOf, synth, type Synthesized } from './fixtures';
 import { actionsIn, granted, policiesIn } from './policies';
-
-// These tests run before the handler is built, so an empty zip takes its place.
-const [BUNDLED, EMPTY] = [join(__dirname, '../handler.zip'), join(scratchFolder(), 'handler.zip')];
-const [existsSync, fromAsset] = [fs.existsSync, lambda.Code.fromAsset.bind(lambda.Code)];
-fs.writeFileSync(EMPTY, '');
-mock.method(fs, 'existsSync', (path: string) => path === BUNDLED || existsSync(path));
-mock.method(lambda.Code, 'fromAsset', (path: string) => fromAsset(path === BUNDLED ? EMPTY : path));
 
 const CODE_DEPLOY = { deploymentController: { type: 'CODE_DEPLOY' } };
 const SHARED = { taskDefinitionOwner: 'shared', keepLiveImages: [{ containerName: 'web' }] } as const;

@@ -3,31 +3,33 @@
 // One policy would not do. CloudFormation updates it before it deletes the services that have left the template, so
 // their clusters would be out of reach by then. It would also make every service wait for every other's roles, which
 // is a cycle once one construct depends on another.
-import { Annotations, type CfnResource, type IResolveContext, Lazy, Stack, Token } from 'aws-cdk-lib';
+import {
+  Annotations,
+  type CfnResource,
+  type IAnyProducer,
+  type IResolveContext,
+  Lazy,
+  Stack,
+  Token,
+} from 'aws-cdk-lib';
 import { CfnManagedPolicy, CfnPolicy } from 'aws-cdk-lib/aws-iam';
+import type { IConstruct } from 'constructs';
 import { createHash } from 'node:crypto';
 import { errorAt } from '../errors';
 import { isPlainObject } from '../objects';
 import type { ServiceOptions } from '../options';
 import { referencesIn } from '../references';
 import { controllerOf, rawProperty, renderedProperties, resolvedProperty } from '../resource';
+import { actionsProperty, loadBalancerOf } from '../routes';
 import type { EcsDeltaHandler } from './handler';
-import { applicationsOf, clusterOf, rolesOf, taskDefinitionsOf } from './needs';
+import { applicationsOf, clusterOf, rolesOf, taskDefinitionsOf, valuesAt } from './needs';
 import * as statements from './statements';
 
 export function grant(handler: EcsDeltaHandler, service: CfnResource, options: ServiceOptions): void {
-  const stack = Stack.of(handler);
-  if (stack !== service.stack) {
-    throw errorAt(
-      service,
-      `its handler belongs to ${stack.node.path}, and serves that stack alone. Give this stack its own: ` +
-        'EcsDelta.configure(stack, { handler: EcsDeltaHandler.of(stack) })',
-    );
-  }
+  const { stack } = service;
   const cluster = clusterOf(service);
   service.node.addDependency(
-    handler.node.findChild('Function'),
-    managedPolicy(handler, 'Run', 'run', statements.toRun(stack, handler.serviceToken, handler.logGroup.logGroupArn)),
+    ...runningHandler(handler, service),
     sharedPolicy(service, 'Cluster', cluster, (id) =>
       managedPolicy(handler, id, `manage services in ${cluster}`, statements.toManageServicesIn(stack, cluster)),
     ),
@@ -35,6 +37,48 @@ export function grant(handler: EcsDeltaHandler, service: CfnResource, options: S
     ...codeDeployPolicies(handler, service),
     ...(options.taskDefinitionOwner === 'shared' ? copyPolicies(handler, options) : []),
   );
+}
+
+/** The policy names the load balancer and no listener, since the listeners have to wait for it. */
+export function grantRoute(handler: EcsDeltaHandler, route: CfnResource): void {
+  const balancer = loadBalancerOf(route);
+  route.node.addDependency(
+    ...runningHandler(handler, route),
+    sharedPolicy(route, 'Listeners', balancer, (id) =>
+      managedPolicy(
+        handler,
+        id,
+        `manage listeners of ${balancer}`,
+        statements.toManageListenersOf(route.stack, balancer),
+      ),
+    ),
+    ...userPoolPolicies(handler, route),
+  );
+}
+
+function runningHandler(handler: EcsDeltaHandler, resource: CfnResource): IConstruct[] {
+  const stack = Stack.of(handler);
+  if (stack !== resource.stack) {
+    throw errorAt(
+      resource,
+      `its handler belongs to ${stack.node.path}, and serves that stack alone. Give this stack its own: ` +
+        'EcsDelta.configure(stack, { handler: EcsDeltaHandler.of(stack) })',
+    );
+  }
+  return [
+    handler.node.findChild('Function'),
+    managedPolicy(handler, 'Run', 'run', statements.toRun(stack, handler.serviceToken, handler.logGroup.logGroupArn)),
+  ];
+}
+
+function userPoolPolicies(handler: EcsDeltaHandler, route: CfnResource): CfnResource[] {
+  const actions = actionsProperty(route);
+  const poolsIn = (value: unknown) => valuesAt(value, 'AuthenticateCognitoConfig.UserPoolArn');
+  if (poolsIn(resolvedProperty(route, actions)).length === 0) return [];
+  // Resolved last, so that a pool in another stack becomes an import.
+  const produce = (context: IResolveContext) =>
+    statements.toAuthenticateWith(poolsIn(context.resolve(rawProperty(route, actions))));
+  return [ownPolicy(handler, route, 'UserPools', produce)];
 }
 
 function copyPolicies(handler: EcsDeltaHandler, { allowDeregisterTaskDefinition }: ServiceOptions): CfnResource[] {
@@ -90,19 +134,23 @@ function tasksPolicy(handler: EcsDeltaHandler, service: CfnResource): CfnResourc
       ...(registers ? statements.toRegisterCopies(service.stack, families[0] ? families : ['*']) : []),
     ];
   };
-  const path = service.node.path.slice(service.stack.node.path.length);
-  const policy = inlinePolicy(handler, `Tasks${digest(path)}`, Lazy.uncachedAny({ produce }));
-  policy.cfnOptions.condition = service.cfnOptions.condition;
+  return ownPolicy(handler, service, 'Tasks', produce);
+}
+
+function ownPolicy(handler: EcsDeltaHandler, resource: CfnResource, kind: string, produce: IAnyProducer['produce']) {
+  const path = resource.node.path.slice(resource.stack.node.path.length);
+  const policy = inlinePolicy(handler, kind + digest(path), Lazy.uncachedAny({ produce }));
+  policy.cfnOptions.condition = resource.cfnOptions.condition;
   return policy;
 }
 
-/** One policy for all the services that have this name and the same condition. */
-function sharedPolicy(service: CfnResource, kind: string, name: string, policyWith: (id: string) => CfnResource) {
-  const { condition } = service.cfnOptions;
+/** One policy for all the resources that have this name and the same condition. */
+function sharedPolicy(resource: CfnResource, kind: string, name: string, policyWith: (id: string) => CfnResource) {
+  const { condition } = resource.cfnOptions;
   // Two stacks may use one logical id, so what the name resolves to does not tell them apart.
-  const stacks = referencesIn(service, name).map(({ target }) => Stack.of(target).node.path);
-  const others = stacks.filter((path) => path !== service.stack.node.path);
-  const policy = policyWith(kind + digest(service.stack.resolve([name, others, condition?.logicalId])));
+  const stacks = referencesIn(resource, name).map(({ target }) => Stack.of(target).node.path);
+  const others = stacks.filter((path) => path !== resource.stack.node.path);
+  const policy = policyWith(kind + digest(resource.stack.resolve([name, others, condition?.logicalId])));
   policy.cfnOptions.condition = condition;
   return policy;
 }

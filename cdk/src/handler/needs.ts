@@ -34,21 +34,23 @@ export function clusterOf(service: CfnResource): string {
   return Fn.select(1, Fn.split('/', Fn.join('/', [cluster, cluster])));
 }
 
+export function deploymentGroupsOf(service: CfnResource): CfnResource[] {
+  const groups = resourcesIn(Stage.of(service) ?? service.stack, 'AWS::CodeDeploy::DeploymentGroup');
+  return groups.filter((group) => deploysTo(group, service));
+}
+
 /** The names of the applications whose deployment groups have this service. */
 export function applicationsOf(service: CfnResource): string[] {
-  const groups = resourcesIn(Stage.of(service) ?? service.stack, 'AWS::CodeDeploy::DeploymentGroup');
-  return groups
-    .filter((group) => deploysTo(group, service))
-    .map((group) => {
-      const application = Token.asString(rawProperty(group, 'ApplicationName'));
-      if (group.stack === service.stack) return application;
-      if (referencesIn(group, application).every(({ target }) => Stack.of(target) !== group.stack)) return application;
-      throw errorAt(
-        service,
-        `its CodeDeploy application is in ${group.stack.node.path}, which depends on this stack, so the handler's ` +
-          'policy cannot refer to it. Give codeDeploy.applicationName and codeDeploy.deploymentGroupName as literals',
-      );
-    });
+  return deploymentGroupsOf(service).map((group) => {
+    const application = Token.asString(rawProperty(group, 'ApplicationName'));
+    if (group.stack === service.stack) return application;
+    if (referencesIn(group, application).every(({ target }) => Stack.of(target) !== group.stack)) return application;
+    throw errorAt(
+      service,
+      `its CodeDeploy application is in ${group.stack.node.path}, which depends on this stack, so the handler's ` +
+        'policy cannot refer to it. Give codeDeploy.applicationName and codeDeploy.deploymentGroupName as literals',
+    );
+  });
 }
 
 function deploysTo(group: CfnResource, service: CfnResource): boolean {
@@ -99,7 +101,7 @@ function roleArn(stack: Stack, role: unknown): unknown {
   return byName?.getAtt('Arn') ?? role;
 }
 
-function valuesAt(value: unknown, path: string): unknown[] {
+export function valuesAt(value: unknown, path: string): unknown[] {
   const members = (it: unknown, name: string) => (isPlainObject(it) ? [member(it, name) ?? []].flat() : []);
   return path.split('.').reduce((found, name) => found.flatMap((it) => members(it, name)), [value].flat());
 }

@@ -80,6 +80,39 @@ export function toManageServicesIn(stack: Stack, cluster: string): Statement[] {
   ];
 }
 
+/** `balancer` is a full name, such as `app/shop/50dc6c495c0c9188`. */
+export function toManageListenersOf(stack: Stack, balancer: string): Statement[] {
+  const elb = (resource: string) => arn(stack, 'elasticloadbalancing', resource);
+  return [
+    allow(['elasticloadbalancing:CreateListener'], [elb(`loadbalancer/${balancer}`)]),
+    allow(
+      [
+        'elasticloadbalancing:AddTags',
+        'elasticloadbalancing:CreateRule',
+        'elasticloadbalancing:DeleteListener',
+        'elasticloadbalancing:DeleteRule',
+        'elasticloadbalancing:ModifyListener',
+        'elasticloadbalancing:ModifyListenerAttributes',
+        'elasticloadbalancing:ModifyRule',
+        'elasticloadbalancing:RemoveTags',
+        'elasticloadbalancing:SetRulePriorities',
+      ],
+      [elb(`listener/${balancer}/*`), elb(`listener-rule/${balancer}/*`)],
+    ),
+    // IAM has no resource for these.
+    allow(
+      ['elasticloadbalancing:DescribeListenerAttributes', 'elasticloadbalancing:DescribeTags'],
+      ['*'],
+      inRegion(stack),
+    ),
+  ];
+}
+
+/** The handler never calls this, but the native types list it for their creates and updates. */
+export function toAuthenticateWith(userPools: readonly unknown[]): Statement[] {
+  return [allow(['cognito-idp:DescribeUserPoolClient'], userPools)];
+}
+
 export function toFollowCodeDeploy(stack: Stack): Statement[] {
   return [
     // The search for a service's group reads applications in batches, and one denied name fails its whole batch.
