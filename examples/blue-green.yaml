@@ -229,21 +229,26 @@ Resources:
   LoadBalancer:
     Type: AWS::ElasticLoadBalancingV2::LoadBalancer
     Properties:
+      # The installer's LoadBalancerNames has to cover this.
+      Name: !Ref AWS::StackName
       Subnets: !Ref Subnets
       SecurityGroups: [!GetAtt LoadBalancerSecurityGroup.GroupId]
 
-  # CodeDeploy moves listeners between Blue and Green. Editing one here would point it back at Blue.
+  # CodeDeploy moves listeners between Blue and Green. Blue is only where they start: an edit here leaves
+  # traffic where it is.
   Listener:
-    Type: AWS::ElasticLoadBalancingV2::Listener
+    Type: Custom::EcsListener
     Properties:
+      ServiceToken: !ImportValue ecs-delta-service-token
       LoadBalancerArn: !Ref LoadBalancer
       Protocol: HTTP
       Port: 80
       DefaultActions: [{Type: forward, TargetGroupArn: !Ref Blue}]
 
   TestListener:
-    Type: AWS::ElasticLoadBalancingV2::Listener
+    Type: Custom::EcsListener
     Properties:
+      ServiceToken: !ImportValue ecs-delta-service-token
       LoadBalancerArn: !Ref LoadBalancer
       Protocol: HTTP
       Port: 8080

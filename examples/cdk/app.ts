@@ -10,4 +10,4 @@ if (bundled !== undefined && bundled !== 'bundled') throw new Error('The only ch
 
 const stack = new ShopStack(app, 'EcsDeltaShop', { image });
 const handler = bundled ? EcsDeltaHandler.of(stack) : undefined;
-Aspects.of(stack).add(new EcsDelta({ handler, form, taskDefinitionOwner: 'stack' }));
+Aspects.of(stack).add(new EcsDelta({ handler, form, taskDefinitionOwner: 'stack', protectListeners: true }));

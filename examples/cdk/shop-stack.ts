@@ -58,7 +58,11 @@ export class ShopStack extends Stack {
       });
     const blue = targetGroup('Blue');
     const green = targetGroup('Green');
-    const balancer = new elbv2.ApplicationLoadBalancer(this, 'Balancer', { vpc, internetFacing: true });
+    const balancer = new elbv2.ApplicationLoadBalancer(this, 'Balancer', {
+      vpc,
+      internetFacing: true,
+      loadBalancerName: this.stackName,
+    });
     const listener = balancer.addListener('Http', { port: PORT, defaultTargetGroups: [blue] });
     service.attachToApplicationTargetGroup(blue);
 

@@ -75,6 +75,7 @@ def test_a_typescript_app_releases_through_its_own_handler_within_its_role(aws, 
         assert sim.images_with_traffic(arn) == {NEW: 100}
 
     role = Role(aws, STACK)
+    listener = aws.resources(STACK)[cdk.only(json.loads(deployed), "Custom::EcsListener")[0]]
     task = sim.call(ECS, "DescribeTaskDefinition", taskDefinition=sim.service(arn)["taskDefinition"])["taskDefinition"]
     roles = [it["Arn"] for it in aws.client("iam").list_roles()["Roles"]]
     assert set(filter(role.may_pass, roles)) == {task["taskRoleArn"], task["executionRoleArn"]}
@@ -83,8 +84,10 @@ def test_a_typescript_app_releases_through_its_own_handler_within_its_role(aws, 
     calls = handlers_calls(sim)[earlier:]
     writes = {action_of(call) for call in calls if call["write"]}
     assert {"ecs:CreateService", "codedeploy:CreateDeployment", "ecs:DeleteService"} <= writes
-    assert role.denied(calls, arn, application) == set()
-    elsewhere = role.denied(calls, f"{ECS_ARN}:service/other/{outputs['ServiceName']}", "other")
+    assert {"elasticloadbalancing:CreateListener", "elasticloadbalancing:DeleteListener"} <= writes
+    assert role.denied(calls, arn, application, listener) == set()
+    other_listener = listener.replace(f"/{STACK}/", "/other/")
+    elsewhere = role.denied(calls, f"{ECS_ARN}:service/other/{outputs['ServiceName']}", "other", other_listener)
     # IAM has no resource for this one.
     assert writes - elsewhere == {"codedeploy:StopDeployment"}
 

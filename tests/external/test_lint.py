@@ -21,10 +21,11 @@ def test_cfn_lint_accepts_the_installer_in_every_partition(env):
 
 
 def test_the_custom_form_examples_also_fit_the_schema(env, tmp_path):
-    """cfn-lint checks no property of a `Custom::` resource, so each example is linted as the registry type."""
+    """cfn-lint checks no property of a `Custom::` resource, so each is linted as a type that has a schema."""
     swapped = []
     for example in EXAMPLE_TEMPLATES:
-        lines = example.read_text().replace("Custom::EcsService", "Delta::ECS::Service").splitlines(keepends=True)
+        text = example.read_text().replace("Custom::EcsService", "Delta::ECS::Service")
+        lines = text.replace("Custom::EcsListener", "AWS::ElasticLoadBalancingV2::Listener").splitlines(keepends=True)
         swapped.append(tmp_path / f"{example.parent.name}-{example.name}")
         swapped[-1].write_text("".join(line for line in lines if "ServiceToken:" not in line))
     cfn_lint(env, "--template", *swapped)

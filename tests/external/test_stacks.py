@@ -23,7 +23,7 @@ BROKEN = "crash:1"
 def aws(env, sim, tmp_path_factory):
     endpoints = {f"AWS_ENDPOINT_URL_{name}": sim.url for name in ("ECS", "CODEDEPLOY", "ELASTIC_LOAD_BALANCING_V2")}
     with ministack.started(env | endpoints, tmp_path_factory.mktemp("ministack")) as running:
-        running.install(f"PassableRoleArns=arn:aws:iam::{ACCOUNT}:role/shop-*")
+        running.install(f"PassableRoleArns=arn:aws:iam::{ACCOUNT}:role/shop-* LoadBalancerNames=shop-*,EcsDeltaShop")
         yield running
 
 
@@ -81,6 +81,13 @@ def only_change(sim, expected_api):
     return made[0][1]
 
 
+def created(sim, listeners):
+    """Checks that the listeners were created, then the service, and nothing else. Returns the service's request."""
+    made = [write for write in changes(sim) if write[0] != "AddTags"]
+    assert [api for api, _ in made] == ["CreateListener"] * listeners + ["CreateService"]
+    return made[-1][1]
+
+
 def released(sim, arn, image):
     """Checks that one CodeDeploy deployment, and nothing else, brought the image live. Returns its AppSpec."""
     appspec = json.loads(only_change(sim, "CreateDeployment")["revision"]["appSpecContent"]["content"])
@@ -103,7 +110,7 @@ def test_blue_green_is_created_released_rolled_back_and_deleted(aws, sim, networ
     stack = Stack(aws, "shop-blue-green", (EXAMPLES / "blue-green.yaml").read_text(), network)
     arn = stack.service_arn
     _, cluster, name = arn.split("/")
-    assert only_change(sim, "CreateService")["serviceName"] == aws.outputs(stack.name)["ServiceName"] == name
+    assert created(sim, listeners=2)["serviceName"] == aws.outputs(stack.name)["ServiceName"] == name
     assert sim.images_with_traffic(arn) == {OLD: 100}
 
     # As the autoscaler would.
@@ -207,7 +214,7 @@ def test_sam_creates_releases_and_deletes(aws, sim, network, tmp_path):
 
     deploy(network)
     arn = aws.outputs("shop-sam")["ServiceArn"]
-    assert only_change(sim, "CreateService")["deploymentController"] == {"type": "CODE_DEPLOY"}
+    assert created(sim, listeners=1)["deploymentController"] == {"type": "CODE_DEPLOY"}
 
     deploy({"Image": NEW})
     assert aws.outputs("shop-sam")["ServiceArn"] == arn
@@ -228,7 +235,7 @@ def test_cdk_creates_releases_and_destroys(aws, sim, tmp_path):
     cdk("bootstrap", f"aws://{ACCOUNT}/{REGION}")
     cdk("deploy", "--require-approval", "never")
     arn = service_arn()
-    assert only_change(sim, "CreateService")["deploymentController"] == {"type": "CODE_DEPLOY"}
+    assert created(sim, listeners=1)["deploymentController"] == {"type": "CODE_DEPLOY"}
     assert sim.images_with_traffic(arn) == {OLD: 100}
 
     cdk("deploy", "--require-approval", "never", "--context", f"image={NEW}")

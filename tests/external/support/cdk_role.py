@@ -34,15 +34,17 @@ class Role:
     def may_pass(self, role_arn):
         return self.allows("iam:PassRole", role_arn, {"iam:passedtoservice": "ecs-tasks.amazonaws.com"})
 
-    def denied(self, calls, service_arn, application="none"):
-        """The actions among the simulator's calls that it may not take on this service, or on its deployment group."""
+    def denied(self, calls, service_arn, application="none", listener="none"):
+        """The actions among the simulator's calls that it may not take on this service, its group or its listener."""
         prefix, _, path = service_arn.partition(":service/")
         keys = {"ecs:cluster": f"{prefix}:cluster/{path.split('/')[0]}"}
         by_service = {
             "ecs": service_arn,
             "codedeploy": f"arn:aws:codedeploy:{REGION}:{ACCOUNT}:deploymentgroup:{application}/web",
+            "elasticloadbalancing": listener,
         }
         by_api = {
+            "CreateListener": listener.replace(":listener/", ":loadbalancer/").rpartition("/")[0],
             "DescribeServiceDeployments": f"{prefix}:service-deployment/{path}/1",
             "DescribeServiceRevisions": f"{prefix}:service-revision/{path}/1",
         }
