@@ -40,6 +40,8 @@ NEED_THE_RECORDERS_TYPE = [
         *("rollback-flag", "import", "refactor", "nameless-create", "failed-create", "renamed-create"),
     )
 ]
+# ministack keeps native listeners itself, so these are run against it and not the simulator.
+NEED_NATIVE_LISTENERS = [check.name for check in probes.CHECKS if check.name.startswith("elb/")]
 CONFIRMED = f"--account {ACCOUNT}"
 
 
@@ -47,7 +49,8 @@ CONFIRMED = f"--account {ACCOUNT}"
 def aws(env, sim, tmp_path_factory):
     built(HANDLER_ZIP)
     endpoints = {f"AWS_ENDPOINT_URL_{name}": sim.url for name in ("ECS", "CODEDEPLOY", "ELASTIC_LOAD_BALANCING_V2")}
-    with ministack.started(env | endpoints, tmp_path_factory.mktemp("ministack")) as running:
+    placeholders = {"MORE_PLACEHOLDERS": "AWS::IAM::ServerCertificate"}
+    with ministack.started(env | endpoints | placeholders, tmp_path_factory.mktemp("ministack")) as running:
         yield running
 
 
@@ -113,7 +116,7 @@ def remains(aws, sim):
 
 @pytest.fixture(scope="module")
 def full_run(aws, sim, tmp_path_factory):
-    flags = " ".join(["--jobs 16", *(f"--skip {name}" for name in NEED_OUR_TYPE)])
+    flags = " ".join(["--jobs 16", *(f"--skip {name}" for name in NEED_OUR_TYPE + NEED_NATIVE_LISTENERS)])
     with launched(aws.env, tmp_path_factory.mktemp("live"), flags, typed=f"{ACCOUNT}\n") as suite:
         # These two probe what happens while time passes, which otherwise it does not.
         sim.control(Timing={"service": suite.service_of("ecs/alarm-watch"), "settle": 20})
@@ -125,7 +128,8 @@ def full_run(aws, sim, tmp_path_factory):
 def test_the_scenarios_pass_and_each_probe_assumes_what_the_simulator_does(full_run):
     checks = full_run.checks()
     others = {name: it["verdict"] for name, it in checks.items() if it["verdict"] not in ("agrees", "noted")}
-    assert others == dict.fromkeys(NEED_OUR_TYPE, "not run") | dict.fromkeys(NEED_THE_RECORDERS_TYPE, "error")
+    skipped = dict.fromkeys(NEED_OUR_TYPE + NEED_NATIVE_LISTENERS, "not run")
+    assert others == skipped | dict.fromkeys(NEED_THE_RECORDERS_TYPE, "error")
     assert all("Delta::Live::Recorder" in checks[name]["error"] for name in NEED_THE_RECORDERS_TYPE)
     summary = full_run.output.rpartition(" is left.")[2]
     assert all(name in summary for name in [*others, *probes.NOT_PROBED])
@@ -144,6 +148,23 @@ def test_a_run_leaves_nothing_and_creates_only_stacks_that_it_announced(full_run
     created = [it["StackName"] for it in aws.cloudformation.list_stacks()["StackSummaries"]]
     assert created
     assert [name for name in created if not re.fullmatch(pattern, name)] == []
+
+
+def test_the_listener_probes_reach_their_answers_and_leave_nothing(aws, sim, tmp_path):
+    env = aws.env | {"AWS_ENDPOINT_URL_ELASTIC_LOAD_BALANCING_V2": aws.url}
+    with launched(env, tmp_path, f"{CONFIRMED} --only 'elb/*'") as suite:
+        assert suite.status() == 0
+    observed = {name: [it["observed"] for it in suite.checks()[name]["findings"]] for name in NEED_NATIVE_LISTENERS}
+    # The last is empty because ministack keeps no weights.
+    swaps = ["accepted", [["Green"], ["Blue"], ["Green"]], []]
+    assert observed == {
+        "elb/certificate-edit": [["Green"], True, ["Blue"]],
+        "elb/unchanged-listener": swaps,
+        "elb/unchanged-priority": swaps,
+        # ministack makes a second listener on the port.
+        "elb/repeated-create": [False, False],
+    }
+    assert remains(aws, sim) == []
 
 
 def test_cfn_lint_accepts_the_templates_that_a_run_deploys(full_run, aws, tmp_path):

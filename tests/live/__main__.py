@@ -34,7 +34,8 @@ This runs {count} checks, and AWS bills for what they use. It creates:
       a Lambda function or a private registry type that writes its requests to the bucket, an IAM role, a log group
   for each check, {jobs} at a time, a stack {run}-check-* and up to one service
       task definitions, a listener, two target groups, a deployment group, a role or an alarm, and a few Fargate tasks
-      (0.25 vCPU, public addresses) that run {image}; a refactor makes a second stack
+      (0.25 vCPU, public addresses) that run {image}; a refactor makes a second stack,
+      and one check puts two self-signed server certificates in IAM
 
 It then deletes all of that, also after a failure or Ctrl-C. Service-linked roles, INACTIVE task definitions and
 AWS's history stay. Should it be killed, finish with: {clean}"""

@@ -39,6 +39,7 @@ class Account:
         self.ecs = self.client("ecs")
         self.codedeploy = self.client("codedeploy")
         self.cloudformation = self.client("cloudformation")
+        self.elb = self.client("elbv2")
         self.logs = self.client("logs")
         self.s3 = self.client("s3")
         identity = self.client("sts").get_caller_identity()

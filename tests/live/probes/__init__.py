@@ -1,12 +1,13 @@
 """Asks AWS the questions that no public source settles."""
 
-from live.probes import cloudformation, code_deploy, controllers, ownership, rollouts, services
+from live.probes import cloudformation, code_deploy, controllers, listeners, ownership, rollouts, services
 
 CHECKS = [
     *rollouts.CHECKS,
     *code_deploy.CHECKS,
     *controllers.CHECKS,
     *services.CHECKS,
+    *listeners.CHECKS,
     *cloudformation.CHECKS,
     *ownership.CHECKS,
 ]
