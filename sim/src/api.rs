@@ -7,8 +7,9 @@ use crate::handlers::codedeploy::{configs, deployments, groups};
 use crate::handlers::ecs::{
     clusters, create, delete, describe, service_deployments, tags, task_definitions, task_sets, tasks, update,
 };
+use crate::handlers::elb::{labels, listeners, rules};
 use crate::handlers::logs::Logs;
-use crate::handlers::{cloudformation, elb, inventory, sts};
+use crate::handlers::{cloudformation, inventory, sts};
 use crate::json::Members;
 use crate::world::World;
 use Handler::{Log, Read, Write};
@@ -120,8 +121,24 @@ static APIS: &[Api] = &[
         "!deploymentConfigName trafficRoutingConfig% computePlatform"),
     api(CODEDEPLOY, "GetDeploymentConfig", Read(configs::get), "!deploymentConfigName"),
 
-    api(ELB, "DescribeListeners", Read(elb::describe_listeners), "LoadBalancerArn ListenerArns* Marker PageSize"),
-    api(ELB, "DescribeRules", Read(elb::describe_rules), "ListenerArn RuleArns* Marker PageSize"),
+    api(ELB, "DescribeListeners", Read(listeners::describe), "LoadBalancerArn ListenerArns* Marker PageSize"),
+    api(ELB, "CreateListener", Write(listeners::create),
+        "!LoadBalancerArn !Port# !Protocol Certificates* SslPolicy AlpnPolicy* MutualAuthentication% \
+         !DefaultActions* Tags*"),
+    api(ELB, "ModifyListener", Write(listeners::modify),
+        "!ListenerArn Port# Protocol Certificates* SslPolicy AlpnPolicy* MutualAuthentication% DefaultActions*"),
+    api(ELB, "DeleteListener", Write(listeners::delete), "!ListenerArn"),
+    api(ELB, "DescribeRules", Read(rules::describe), "ListenerArn RuleArns* Marker PageSize"),
+    api(ELB, "CreateRule", Write(rules::create), "!ListenerArn !Priority# !Conditions* !Actions* Transforms* Tags*"),
+    api(ELB, "ModifyRule", Write(rules::modify), "!RuleArn Conditions* Actions* Transforms* ResetTransforms?"),
+    api(ELB, "SetRulePriorities", Write(rules::set_priorities), "!RulePriorities*"),
+    api(ELB, "DeleteRule", Write(rules::delete), "!RuleArn"),
+    api(ELB, "DescribeListenerAttributes", Read(labels::describe_attributes), "!ListenerArn"),
+    api(ELB, "ModifyListenerAttributes", Write(labels::modify_attributes), "!ListenerArn !Attributes*"),
+    api(ELB, "DescribeTags", Read(labels::describe_tags), "!ResourceArns*"),
+    api(ELB, "AddTags", Write(labels::add_tags), "!ResourceArns* !Tags*"),
+    api(ELB, "RemoveTags", Write(labels::remove_tags), "!ResourceArns* !TagKeys*"),
+
     api("cloudformation", "DescribeStacks", Read(cloudformation::describe_stacks), "StackName NextToken"),
     api("cloudformation", "DescribeStackResources", Read(cloudformation::describe_stack_resources),
         "StackName PhysicalResourceId"),

@@ -12,7 +12,6 @@ use crate::handlers::ecs::lookup::find_service;
 use crate::json::without_nulls;
 use crate::model::inventory::Inventory;
 use crate::model::knobs::{Behaviour, Knobs};
-use crate::model::listener::Listener;
 use crate::state::State;
 use crate::world::World;
 use crate::{api, handlers};
@@ -77,7 +76,10 @@ enum Command {
     StrictGracePeriod(bool),
     AutoCreate(bool),
     AllAtOnceIgnoresHealth(bool),
+    RefusesEmptyModify(bool),
     Logs {},
+    Reroutings {},
+    ClientSecret(String),
     Tasks {
         cluster: String,
         service: String,
@@ -130,6 +132,8 @@ pub fn run(state: &mut State, command: Value) -> Result<Value> {
     let world = &mut state.world;
     match command {
         Command::Logs {} => return Ok(state.logs.events.clone().into()),
+        Command::Reroutings {} => return Ok(world.env.balancers.reroutings.iter().map(|it| json!(**it)).collect()),
+        Command::ClientSecret(arn) => return Ok(json!(world.env.balancers.routers.get(&arn).map(|it| &it.secret))),
         Command::Tasks { cluster, service } => {
             return Ok(handlers::ecs::tasks::all(&world.services[find_service(world, &cluster, &service)?]));
         }
@@ -148,8 +152,7 @@ pub fn run(state: &mut State, command: Value) -> Result<Value> {
             tasks::interrupt(service, env, count);
         }
         Command::Listener { arn, target_group_arn, rule } => {
-            let listener = Listener { weights: vec![(target_group_arn, 100)], in_rule: rule };
-            Arc::make_mut(&mut world.env.listeners).insert(arn, listener);
+            Arc::make_mut(&mut world.env.balancers).stage(&arn, &target_group_arn, rule);
         }
         Command::Stack { id, status, tags, updated, operations } => {
             let entry = |(kind, id): (String, String)| json!({"OperationType": kind, "OperationId": id});
@@ -191,6 +194,7 @@ pub fn run(state: &mut State, command: Value) -> Result<Value> {
         Command::RateLimits(on) => state.gate.rate_limits = on,
         Command::ShortArns(on) => knobs(world).short_arns = on,
         Command::StrictGracePeriod(on) => knobs(world).strict_grace_period = on,
+        Command::RefusesEmptyModify(on) => knobs(world).refuses_empty_modify = on,
         Command::AutoCreate(on) => knobs(world).auto_create = on,
         Command::AllAtOnceIgnoresHealth(on) => knobs(world).all_at_once_ignores_health = on,
     }

@@ -1,4 +1,4 @@
-//! A stateful simulator of ECS and CodeDeploy that speaks their wire protocol.
+//! A stateful simulator of ECS, CodeDeploy and load balancers' listeners that speaks their wire protocol.
 //!
 //! It shares no logic with the handler, so a wrong belief about AWS cannot cancel out. Each rule
 //! names its public source; "unverified" marks inference and "invented" marks our own wording.
@@ -6,7 +6,7 @@
 //!
 //! Imports run one way. From the bottom: `account`, `error` and `json`; the data in `model`; the
 //! behaviour in `ecs` and `codedeploy`; `world` and its `history`; `handlers`; the `api` table;
-//! `throttle`, `wire`, `state` and `control`; `sim`; `server`.
+//! `throttle`, `query`, `wire`, `state` and `control`; `sim`; `server`.
 
 mod account;
 mod api;
@@ -18,6 +18,7 @@ mod handlers;
 mod history;
 mod json;
 mod model;
+mod query;
 mod server;
 mod sim;
 mod state;

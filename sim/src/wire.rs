@@ -3,10 +3,11 @@
 use bytes::Bytes;
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderValue, Request, Response, StatusCode};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use crate::api::{self, Api};
 use crate::error::{ApiError, Result};
+use crate::query;
 
 const JSON: &str = "application/x-amz-json-1.1";
 const REQUEST_ID: &str = "00000000-0000-4000-8000-000000000000";
@@ -87,20 +88,16 @@ fn decode_json(target: &str, body: &[u8]) -> Result<(&'static Api, Value)> {
 fn decode_query(request: &Request<Bytes>) -> Result<(&'static Api, Value)> {
     let query = request.uri().query().unwrap_or_default().as_bytes();
     let mut action = String::new();
-    let mut input = Map::new();
+    let mut input = json!({});
     for (key, value) in form_urlencoded::parse(query).chain(form_urlencoded::parse(request.body())) {
         if key == "Action" {
             action = value.into_owned();
-        } else if let Some((list, _)) = key.split_once(".member.") {
-            if let Value::Array(items) = input.entry(list).or_insert_with(|| json!([])) {
-                items.push(value.into());
-            }
         } else if key != "Version" {
-            input.insert(key.into_owned(), value.into());
+            query::insert(&mut input, &key, &value);
         }
     }
     match api::find(&action) {
-        Ok(api) if api.is_query() => Ok((api, input.into())),
+        Ok(api) if api.is_query() => Ok((api, query::with_maps(input))),
         _ => Err(ApiError::new("InvalidAction", api::unknown(&action).message)),
     }
 }
@@ -123,7 +120,12 @@ fn xml(value: &Value) -> String {
             // The SDKs expect an operation's result before the response metadata.
             let mut members: Vec<_> = members.iter().collect();
             members.sort_by_key(|(name, _)| *name == "ResponseMetadata");
-            members.into_iter().map(|(name, member)| element(name, member)).collect()
+            let entry = |(key, value): (&String, &Value)| element("entry", &json!({"key": key, "value": value}));
+            let member = |(name, member): (&String, &Value)| match member.as_object().filter(|_| name == query::MAP) {
+                Some(map) => format!("<{name}>{}</{name}>", map.iter().map(entry).collect::<String>()),
+                None => element(name, member),
+            };
+            members.into_iter().map(member).collect()
         }
         scalar => scalar.to_string(),
     }

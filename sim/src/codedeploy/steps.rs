@@ -125,9 +125,7 @@ fn create_green(service: &mut Service, release: &mut Release, env: &mut Env) -> 
             "The ECS service's target group is not one of the deployment group's two.",
         ));
     };
-    if let Some(listener) =
-        listeners(&release.group, PRODUCTION).find(|arn| !env.listeners.get(*arn).is_some_and(|it| it.serves(live)))
-    {
+    if let Some(listener) = listeners(&release.group, PRODUCTION).find(|arn| !env.balancers.serves(arn, live)) {
         let message = format!(
             "The ELB could not be updated due to the following error: Primary taskset target group must be behind \
              listener {listener}."
@@ -218,13 +216,12 @@ fn shift(service: &mut Service, release: &Release, env: &mut Env, percent: u32) 
 
 /// Sends `percent` of a route's traffic to green and the rest to blue.
 fn route(service: &Service, release: &Release, env: &mut Env, route: &str, percent: u32) {
-    let shares =
-        [(release.blue, 100 - percent), (release.green, percent)].into_iter().filter(|(_, weight)| *weight > 0);
-    let weights: Vec<_> = shares
-        .filter_map(|(number, weight)| Some((service.fleet(number?)?.target_group().to_owned(), weight)))
+    let shares = [(release.blue, 100 - percent), (release.green, percent)]
+        .into_iter()
+        .filter_map(|(number, weight)| Some((service.fleet(number?)?.target_group().to_owned(), weight.into())))
         .collect();
     for arn in listeners(&release.group, route) {
-        Arc::make_mut(&mut env.listeners).entry(arn.into()).or_default().weights.clone_from(&weights);
+        Arc::make_mut(&mut env.balancers).shift(arn, &shares, env.now);
     }
 }
 

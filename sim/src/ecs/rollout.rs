@@ -23,12 +23,16 @@ pub fn start(service: &mut Service, env: &mut Env) {
     abandon(service, env, "Replaced by a newer service deployment.");
     let timing = env.timing(&service.name);
     let config = Arc::new(service.deployment_config().clone());
-    let fleet = Fleet::new(env, service.spec.clone(), false);
+    let mut fleet = Fleet::new(env, service.spec.clone(), false);
     let good = service.last_completed.as_ref().and_then(|good| service.fleet(good.number)).map(|good| good.number);
     let shifts_traffic = !is_rolling(&config) && good.is_some();
     if let Some(good) = good.filter(|_| shifts_traffic || unfinished_shift) {
-        service.split_traffic(good, 100.0, None);
+        shift(service, env, good, 100.0, None);
     }
+    // New tasks go to the group that has no traffic (ECS guide, blue/green workflow).
+    let serving = good.and_then(|good| service.fleet(good)).map(Fleet::target_group);
+    let [primary, alternate] = fleet.target_groups();
+    fleet.is_alternate = !alternate.is_empty() && serving == Some(if shifts_traffic { primary } else { alternate });
     service.rollout = Some(Rollout {
         arn: service.child_arn("service-deployment", format_args!("sd{:019}", env.next_id())),
         target: fleet.number,
@@ -54,6 +58,19 @@ pub fn start(service: &mut Service, env: &mut Env) {
     });
     service.revisions.insert(fleet.number, Revision { spec: fleet.spec.clone(), created_at: env.now });
     make_primary(service, env, fleet);
+}
+
+/// ECS writes the weights when it shifts, and does not notice what others write between (containers-roadmap#2853).
+/// On a Network Load Balancer it is given the listener for a rule (API model, AdvancedConfiguration).
+fn shift(service: &mut Service, env: &mut Env, to: u64, percent: f64, rest: Option<u64>) {
+    service.split_traffic(to, percent, rest);
+    let Some(fleet) = service.fleet(to) else { return };
+    let rule = fleet.spec["loadBalancers"][0]["advancedConfiguration"].text("productionListenerRule");
+    let share = |group: &str| if group == fleet.target_group() { percent } else { 100.0 - percent };
+    if env.balancers.routers.contains_key(rule) {
+        let shares = fleet.target_groups().map(|group| (group.to_owned(), share(group).round() as u64));
+        Arc::make_mut(&mut env.balancers).shift(rule, &shares.into(), env.now);
+    }
 }
 
 /// Ends the running service deployment, if any, without a rollback.
@@ -169,7 +186,8 @@ fn run_step(service: &mut Service, rollout: &mut Rollout, tick: &mut Tick) -> Re
             service.healthy(primary) >= (service.desired * percent as usize).div_ceil(100)
         }
         Step::Shift(percent) => {
-            service.split_traffic(primary, percent, service.last_completed.as_ref().map(|good| good.number));
+            let good = service.last_completed.as_ref().map(|good| good.number);
+            shift(service, tick.env, primary, percent, good);
             true
         }
         Step::Wait(seconds) => tick.elapsed(&mut rollout.timer, seconds),
@@ -246,7 +264,7 @@ fn fail(service: &mut Service, rollout: &mut Rollout, tick: &mut Tick, failure: 
             good.set_state(RolloutState::InProgress, format!("{judge}: rolling back to deploymentId {id}."), env.now);
             (good.failed_tasks, good.failure_streak, good.launch_at) = (0, 0, 0.0);
             make_primary(service, env, good);
-            service.split_traffic(number, 100.0, None);
+            shift(service, env, number, 100.0, None);
             service.report(env, &format!("rolling back to deployment {id}."));
             let reason = format!("Service deployment rolled back because {because}.");
             rollout.rollback = Some(Rollback { reason: reason.clone(), started_at: env.now, to: number });

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::catalog::Catalog;
 use super::knobs::{Knobs, Timing};
-use super::listener::Listener;
+use super::listener::Balancers;
 use super::task_definition::TaskDefinition;
 
 #[derive(Default)]
@@ -24,7 +24,7 @@ pub struct Env {
     pub knobs: Arc<Knobs>,
     pub clusters: BTreeMap<String, Arc<Cluster>>,
     pub task_definitions: Arc<BTreeMap<(String, u64), Arc<TaskDefinition>>>,
-    pub listeners: Arc<BTreeMap<String, Listener>>,
+    pub balancers: Arc<Balancers>,
     pub codedeploy: Arc<Catalog>,
     /// The service that each CodeDeploy deployment belongs to.
     pub release_owners: Arc<BTreeMap<String, usize>>,

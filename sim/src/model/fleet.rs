@@ -25,6 +25,8 @@ pub struct Fleet {
     pub scale: f64,
     /// Its share of production traffic, where traffic is shifted by weight.
     pub weight: f64,
+    /// Under ECS's own blue/green, its tasks are in the alternate target group.
+    pub is_alternate: bool,
     /// On its way out: it gets no tasks, and disappears with its last one.
     pub retired: bool,
     pub desired: usize,
@@ -50,6 +52,7 @@ impl Fleet {
             external_id: None,
             scale: 100.0,
             weight: 0.0,
+            is_alternate: false,
             retired: false,
             desired: 0,
             failed_tasks: 0,
@@ -68,7 +71,13 @@ impl Fleet {
     }
 
     pub fn target_group(&self) -> &str {
-        self.spec["loadBalancers"][0].text("targetGroupArn")
+        self.target_groups()[usize::from(self.is_alternate)]
+    }
+
+    /// The one that its specification names, and the alternate.
+    pub fn target_groups(&self) -> [&str; 2] {
+        let balancer = &self.spec["loadBalancers"][0];
+        [balancer.text("targetGroupArn"), balancer["advancedConfiguration"].text("alternateTargetGroupArn")]
     }
 
     pub fn set_state(&mut self, state: RolloutState, reason: String, now: f64) {

@@ -66,6 +66,7 @@ pub struct Knobs {
     pub short_arns: bool,
     pub strict_grace_period: bool,
     pub auto_create: bool,
+    pub refuses_empty_modify: bool,
     pub all_at_once_ignores_health: bool,
     /// A passing refusal of service writes, and when it ends.
     pub not_ready: Option<(&'static str, f64)>,

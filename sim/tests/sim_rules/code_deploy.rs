@@ -63,7 +63,9 @@ impl Account {
 
     fn listener_target(&self) -> Value {
         let described = self.call("DescribeListeners", json!({"ListenerArns": [LISTENER]}));
-        described["Listeners"][0]["DefaultActions"][0]["TargetGroupArn"].clone()
+        let groups =
+            described["Listeners"][0]["DefaultActions"][0]["ForwardConfig"]["TargetGroups"].as_array().unwrap();
+        groups.iter().find(|group| group["Weight"] == 100).unwrap()["TargetGroupArn"].clone()
     }
 }
 

@@ -11,7 +11,6 @@ use crate::error::{ApiError, Result};
 use crate::handlers::ecs::lookup::find_service;
 use crate::json::{Members, without_nulls};
 use crate::model::catalog::{Application, listeners, target_group_pair};
-use crate::model::listener::Listener;
 use crate::model::release::{Release, Status};
 use crate::model::service::Controller;
 use crate::world::World;
@@ -172,8 +171,9 @@ fn store(world: &mut World, group: Value, replaces: Option<&str>) -> Result<()> 
         check(world, &group)?;
         let live = world.services[index].spec["loadBalancers"][0].text("targetGroupArn");
         for arn in listeners(&group, "prodTrafficRoute").chain(listeners(&group, "testTrafficRoute")) {
-            let listener = Listener { weights: vec![(live.into(), 100)], in_rule: false };
-            Arc::make_mut(&mut world.env.listeners).entry(arn.into()).or_insert(listener);
+            if !world.env.balancers.routers.contains_key(arn) {
+                Arc::make_mut(&mut world.env.balancers).stage(arn, live, false);
+            }
         }
     } else if group.has("ecsServices") {
         return Err(ApiError::new(
