@@ -36,6 +36,11 @@ pub fn target_group_name(arn: &str) -> &str {
     arn.split('/').nth(1).unwrap_or(arn)
 }
 
+/// What follows the account in an ARN of Elastic Load Balancing, such as `listener/app/shop/50dc/f2f7`.
+pub fn load_balancing_resource(arn: &str) -> Option<&str> {
+    arn.splitn(6, ':').nth(5).filter(|_| arn.split(':').nth(2) == Some("elasticloadbalancing"))
+}
+
 /// Whether a task definition is named without a revision, which means its latest ACTIVE one.
 pub fn is_bare_family(task_definition: &str) -> bool {
     !name_of(task_definition).contains(':')

@@ -84,10 +84,10 @@ impl From<Failure> for Halt {
     }
 }
 
-/// One look at a service, brought up to date with the writes made since.
+/// One look at a service, a listener or a rule, brought up to date with the writes made since.
 #[derive(Clone, Debug)]
-pub struct Sight {
-    pub live: Live,
+pub struct Sight<T = Live> {
+    pub live: T,
     /// The tags as they were read, without our writes since. Only these can show that a read is fresh.
     pub tags_as_read: Tags,
     pub read_at: Seconds,

@@ -57,7 +57,8 @@ apis! {
     CodeDeploy: CreateDeployment GetDeployment GetDeploymentTarget GetDeploymentGroup
         GetDeploymentConfig ListDeployments StopDeployment ContinueDeployment ListApplications
         BatchGetApplications ListDeploymentGroups BatchGetDeploymentGroups;
-    LoadBalancing: DescribeListeners DescribeRules;
+    LoadBalancing: DescribeListeners DescribeRules DescribeTags DescribeListenerAttributes CreateListener ModifyListener
+        ModifyListenerAttributes DeleteListener CreateRule ModifyRule SetRulePriorities DeleteRule AddTags RemoveTags;
     // The last two are for the command line.
     CloudFormation: DescribeStacks DescribeStackResources GetTemplate DescribeChangeSet ListStackResources ListExports;
     Lambda: Invoke;

@@ -81,6 +81,10 @@ impl AwsError {
         )
     }
 
+    pub fn means_listener_or_rule_is_gone(&self) -> bool {
+        matches!(self.code.as_str(), "ListenerNotFound" | "RuleNotFound")
+    }
+
     pub fn failure_code(&self) -> Code {
         let code_has = |parts: &[&str]| parts.iter().any(|part| self.code.contains(part));
         match self.kind {

@@ -29,8 +29,11 @@ pub fn adopt(scene: &Scene, bearing: &mut Bearing, place: &Place) -> Step<(Strin
 
 /// Says how a service that has been taken over as it is differs from the template.
 pub fn taken_over(verb: &str, desired: &Properties, live: &Live) -> String {
-    let (name, differing) = (live.name(), plan::differences(desired, live).map(|row| row.path).collect::<Vec<_>>());
-    match differing.as_slice() {
+    as_it_is(verb, live.name(), &plan::differences(desired, live).map(|row| row.path).collect::<Vec<_>>())
+}
+
+pub fn as_it_is(verb: &str, name: &str, differing: &[&str]) -> String {
+    match differing {
         [] => format!("{verb} {name}, which matches the template."),
         paths => format!(
             "{verb} {name} as it is. The template differs in {}; each is applied when its line next changes.",

@@ -181,10 +181,14 @@ impl Bearing {
 
     /// Which way an Update goes, by the stack and the records on the service.
     pub fn way(&mut self, scene: &Scene, live: Option<&Live>) -> Step<Way> {
+        self.way_by(scene, live.map(Live::tags).unwrap_or_default(), live)
+    }
+
+    /// The same for anything that bears records.
+    pub fn way_by(&mut self, scene: &Scene, tags: Tags, service: Option<&Live>) -> Step<Way> {
         if let Form::Registry { rollback, .. } = scene.request.form {
             return Ok(if rollback { Way::Back } else { Way::Forward });
         }
-        let tags = live.map(Live::tags).unwrap_or_default();
         match scene.own_receipt(&tags) {
             Some(receipt) if receipt.undoes.is_some() && receipt.settled => return Ok(Way::Back),
             Some(receipt) if receipt.undoes.is_none() => return Ok(Way::Forward),
@@ -202,7 +206,7 @@ impl Bearing {
             (Standing::Unknown, None) if self.is_missing => {
                 return self.check_not_over(scene, Standing::Resting);
             }
-            (Standing::Unknown, _) => return Ok(guess(scene, live, reversed)),
+            (Standing::Unknown, _) => return Ok(guess(scene, &tags, service, reversed)),
             (standing, _) => return self.check_not_over(scene, standing),
         };
         if !is_stale {
@@ -256,10 +260,13 @@ impl Bearing {
 
     /// In the custom form, the earlier stack tags are those that the service records as inherited.
     pub fn stack_tags(&self, scene: &Scene, live: Option<&Live>) -> StackTags {
+        self.stack_tags_by(scene, live.map(Live::tags).unwrap_or_default())
+    }
+
+    pub fn stack_tags_by(&self, scene: &Scene, mut previous: Tags) -> StackTags {
         if let Form::Registry { stack_tags, .. } = &scene.request.form {
             return stack_tags.clone();
         }
-        let mut previous = live.map(Live::tags).unwrap_or_default();
         let owner = Owner::from_tags(&previous).unwrap_or_default();
         previous.retain(|key, _| owner.inherits(key));
         StackTags { desired: self.stack.as_ref().map_or_else(|| previous.clone(), |it| it.tags.clone()), previous }
@@ -313,7 +320,7 @@ fn is_from_earlier_operation(scene: &Scene, stack: &Stack, tags: &Tags) -> bool 
 
 /// Without CloudFormation's word: only a rollback follows properties that were refused, or reverses an
 /// update whose deployment never took over. A rollback's own writes wipe that trace out, so its fence keeps the word.
-fn guess(scene: &Scene, live: Option<&Live>, reversed: Option<Journal>) -> Way {
+fn guess(scene: &Scene, tags: &Tags, live: Option<&Live>, reversed: Option<Journal>) -> Way {
     let request = scene.request;
     let refused =
         !request.previous.values().is_blank() && request.previous.check().is_err() && request.desired.check().is_ok();
@@ -324,7 +331,7 @@ fn guess(scene: &Scene, live: Option<&Live>, reversed: Option<Journal>) -> Way {
         })
     };
     let unproven = reversed.and_then(|journal| journal.launch).zip(live).is_some_and(is_unproven);
-    let fence = live.and_then(|live| Flag::from_tags(&live.tags()));
+    let fence = Flag::from_tags(tags);
     let has_begun = fence.is_some_and(|fence| fence.undoing.is_some() && fence.operation == request.id());
     if refused || unproven || has_begun { Way::Back } else { Way::Forward }
 }

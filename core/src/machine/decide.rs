@@ -82,6 +82,11 @@ fn take_step(scene: &Scene, progress: &mut Progress) -> Step<String> {
     match &mut progress.state {
         State::Create(create) => create.step(scene, &mut progress.bearing),
         State::Delete(delete) => delete.step(scene),
+        State::Routing(routing) => {
+            let step = routing.step(scene, &mut progress.bearing);
+            progress.service.clone_from(&routing.arn);
+            step
+        }
         State::Change(change) => change.step(scene, &mut progress.bearing).map(|(service, note)| {
             progress.service = service;
             note

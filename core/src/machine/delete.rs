@@ -11,6 +11,7 @@ use crate::plan::{self, Spared};
 use crate::records::Owner;
 use crate::seen::{Halt, Sight, Step, wait};
 use crate::time::{MINUTE, Seconds};
+use crate::view::Tagged;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -78,16 +79,23 @@ fn reason_to_spare(scene: &Scene, sight: &Sight, fence: &mut Fence) -> Step<Opti
     let margin: Seconds = if request.issued.is_some() { 10.0 } else { 2.0 * MINUTE };
     // A time in the future says only that the clocks disagree.
     let is_newer = (scene.sent() + margin..scene.now + margin).contains(&live.created());
-    let spared = plan::reason_to_spare(live, &request.desired, &request.resource);
+    let is_anothers = Owner::from_tags(&live.tags()).is_some_and(|owner| owner.is_another_than(&request.resource));
+    if is_newer && !is_anothers {
+        return Ok(Some("it is newer than this request".into()));
+    }
+    reason_in_marks(scene, sight, Some(fence).filter(|_| live.is_active()))
+}
+
+/// Without a fence, the tags are taken as they are.
+pub fn reason_in_marks(scene: &Scene, sight: &Sight<impl Tagged>, fence: Option<&mut Fence>) -> Step<Option<String>> {
+    let (request, live) = (scene.request, &sight.live);
+    let spared = plan::spared_by_marks(live, &request.desired, &request.resource);
     if let Some(Spared::Anothers(owner)) = spared {
         return Ok(Some(format!("it belongs to {owner}")));
     }
-    if is_newer {
-        return Ok(Some("it is newer than this request".into()));
-    }
     let owner = Owner::from_tags(&live.tags()).unwrap_or_default();
     // The marks decide, so they have to be fresh, unless the template has decided already.
-    if live.is_active() && !request.desired.adopts() && owner != Owner::released() {
+    if let Some(fence) = fence.filter(|_| !request.desired.adopts() && owner != Owner::released()) {
         fence.pass(scene, sight)?;
     }
     if spared.is_none() {
@@ -95,7 +103,7 @@ fn reason_to_spare(scene: &Scene, sight: &Sight, fence: &mut Fence) -> Step<Opti
     }
     // The mark stays, so that a repeat of this Delete spares it too. Anyone may adopt it now.
     if owner.id.is_some() {
-        scene.seen.try_send(plan::tag_call(live, &Owner::released().to_tags()))?;
+        scene.seen.try_send(plan::tag_arn_call(live.arn(), &Owner::released().to_tags()))?;
     }
     Ok(Some("it was adopted, not created".into()))
 }

@@ -12,6 +12,7 @@ use crate::plan::{tag_arn_call, untag_arn_call};
 use crate::records::Flag;
 use crate::seen::{Halt, Sight, Step, wait};
 use crate::time::Seconds;
+use crate::view::Tagged;
 use serde::{Deserialize, Serialize};
 
 /// Another operation's fence may have overwritten ours, so it is written again after this many looks.
@@ -56,7 +57,7 @@ impl Fence {
     }
 
     /// Goes on once this view's tags are no older than the fence, or if there can be no fence.
-    pub fn pass(&mut self, scene: &Scene, sight: &Sight) -> Step {
+    pub fn pass(&mut self, scene: &Scene, sight: &Sight<impl Tagged>) -> Step {
         self.pass_flying(scene, sight, false)
     }
 
@@ -71,7 +72,7 @@ impl Fence {
     }
 
     /// With `discarding`, the fence tells other deliveries that the service is about to be removed.
-    pub fn pass_flying(&mut self, scene: &Scene, sight: &Sight, discarding: bool) -> Step {
+    pub fn pass_flying(&mut self, scene: &Scene, sight: &Sight<impl Tagged>, discarding: bool) -> Step {
         let shows = |nonce: &str| Flag::shows_in(nonce, &sight.tags_as_read);
         let (nonce, since, misses) = match self.clone() {
             Self::NoRoom | Self::Refused => return Ok(()),
@@ -120,7 +121,7 @@ impl Fence {
         if misses == 0 {
             return Err(Halt::Reread);
         }
-        wait(pacing::again(scene.now - since), "Waiting for ECS to show the service's latest tags.")
+        wait(pacing::again(scene.now - since), format!("Waiting for the {}'s latest tags.", sight.live.kind().noun()))
     }
 }
 
@@ -162,7 +163,8 @@ pub fn await_what_was_made(scene: &Scene, place: &Place) -> Step {
 }
 
 pub fn means_no_room(error: &AwsError) -> bool {
-    !error.is_transient() && ["at most", "limit", "maximum"].iter().any(|words| error.mentions(words))
+    let says_so = ["at most", "limit", "maximum"].iter().any(|words| error.mentions(words));
+    !error.is_transient() && (says_so || error.code == "TooManyTags")
 }
 
 fn nonce(scene: &Scene) -> String {

@@ -8,27 +8,25 @@ use crate::json::JsonExt;
 use crate::plan;
 use crate::records::Owner;
 use crate::seen::{Halt, Need, Reply, Step, side_by_side};
-use crate::view::{Live, is_deleted_with_resource};
+use crate::view::{Live, Tagged, is_deleted_with_resource};
 use serde_json::{Value, json};
 
-const NATIVE_TYPE: &str = "AWS::ECS::Service";
 /// DescribeStackResources leaves out any more.
 const MOST_LISTED: usize = 100;
 
-/// Refuses a service that a native resource would still delete. Where CloudFormation will not say, it goes on.
-pub fn check_adoptable(scene: &Scene, live: &Live) -> Step {
-    // The native type's identifier has the cluster as a second part.
-    let ids = [live.arn().to_owned(), format!("{}|{}", live.arn(), live.cluster())];
+/// Refuses what a native resource would still delete. Where CloudFormation will not say, it goes on.
+pub fn check_adoptable(scene: &Scene, live: &impl Tagged) -> Step {
+    let (ids, native_type) = (live.native_ids().into_iter(), live.kind().native_type());
     let replies = side_by_side(ids.map(|id| resources(scene, json!({ "PhysicalResourceId": id }))))?;
     let holders = replies.into_iter().flatten().flat_map(|reply| holders_of(reply, live.arn()));
-    for holder in holders.filter(|holder| holder["ResourceType"] == NATIVE_TYPE) {
+    for holder in holders.filter(|holder| holder["ResourceType"] == native_type) {
         let (stack, id) = (holder["StackName"].text(), holder["LogicalResourceId"].text());
         let input = json!({ "StackName": holder["StackId"], "TemplateStage": "Processed" });
         let template = answered(scene, Api::GetTemplate, input)?;
         if template.is_ok_and(|reply| is_deleted_with_resource(reply["TemplateBody"].text(), id))
             || is_being_deleted(scene, holder)?
         {
-            let cause = format!("{} belongs to the {NATIVE_TYPE} {stack}/{id}, which would delete it", live.name());
+            let cause = format!("{} belongs to the {native_type} {stack}/{id}, which would delete it", live.name());
             let way_out = format!("Deploy DeletionPolicy: Retain on {id} first");
             return Err(
                 Failure { code: Code::AlreadyExists, ..Failure::refusal("AdoptExisting", &cause, &way_out) }.into()

@@ -35,6 +35,7 @@ mod request;
 mod revision;
 mod roll_back;
 mod rollout;
+mod routing;
 mod scale;
 mod scene;
 mod search;

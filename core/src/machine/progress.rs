@@ -8,8 +8,10 @@ use super::change::Change;
 use super::create::{Create, Phase};
 use super::delete::Delete;
 use super::request::{Action, Request};
+use super::routing::Routing;
 use super::watch::Watch;
 use crate::failure::Failure;
+use crate::model::ResourceKind;
 use crate::plan::waits::working_time;
 use crate::time::{MINUTE, Seconds};
 use serde::{Deserialize, Serialize};
@@ -19,6 +21,8 @@ pub enum State {
     Create(Box<Create>),
     Change(Change),
     Delete(Delete),
+    /// Any operation on a listener or a rule.
+    Routing(Box<Routing>),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -45,6 +49,7 @@ pub struct Progress {
 impl Progress {
     pub fn new(request: &Request, now: Seconds) -> Self {
         let state = match request.action {
+            _ if request.desired.kind() != ResourceKind::Service => State::Routing(Routing::new(request.action).into()),
             Action::Create => State::Create(Box::new(Create::new(None))),
             Action::Update => State::Change(Change::Undecided),
             Action::Delete => State::Delete(Delete::default()),
@@ -86,6 +91,11 @@ impl Progress {
     /// The ARN of the service that the operation has made or found, or has announced.
     pub fn identifier(&self) -> Option<&str> {
         self.service.as_deref().or_else(|| self.creation()?.announced.as_deref())
+    }
+
+    /// A listener's default rule, once the operation has succeeded.
+    pub fn default_rule(&self) -> Option<&str> {
+        if let State::Routing(routing) = &self.state { routing.default_rule.as_deref() } else { None }
     }
 
     pub fn watch(&self) -> Option<&Watch> {

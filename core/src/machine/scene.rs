@@ -83,9 +83,12 @@ impl<'a> Scene<'a> {
     /// A service of any status. An update ends here if the service shows a later operation.
     pub fn service_at(&self, place: &Place) -> Step<Option<&'a Sight>> {
         let sight = observe::any_service(self.seen, place)?;
-        match sight.filter(|_| self.request.action == Action::Update).and_then(|it| self.overtaken_at(&it.tags_as_read))
-        {
-            None => Ok(sight),
+        sight.map_or(Ok(()), |it| self.check_not_overtaken(&it.tags_as_read)).map(|()| sight)
+    }
+
+    pub fn check_not_overtaken(&self, tags: &Tags) -> Step {
+        match (self.request.action == Action::Update).then(|| self.overtaken_at(tags)).flatten() {
+            None => Ok(()),
             // Of two requests that were sent in one second, CloudFormation may be waiting for either.
             Some(sent) if self.request.issued.is_some_and(|issued| sent <= issued) => Err(overtaken().into()),
             Some(_) => Err(Halt::Overtaken),

@@ -65,8 +65,9 @@ impl Coercion {
     }
 
     fn mismatch(&mut self, shape: Shape, value: &Value, path: &str, expected: &str) {
-        // Anything under a log configuration may be a token that was indented or quoted wrongly.
-        let quotable = !format!("{path} {}", value.text()).to_lowercase().contains("logconfiguration");
+        // Anything under these may be a secret that was indented or quoted wrongly.
+        let context = format!("{path} {}", value.text()).to_lowercase();
+        let quotable = !["logconfiguration", "oidcconfig", "clientsecret"].iter().any(|it| context.contains(it));
         let found = match value {
             Value::Array(items) => format!("a list of {}", items.len()),
             Value::Object(_) => "an object".into(),

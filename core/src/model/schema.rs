@@ -1,5 +1,6 @@
 //! The resource schema, embedded: the one description of the properties' shape.
 
+use super::kind::ResourceKind;
 use crate::json::JsonExt;
 use serde_json::Value;
 use std::sync::LazyLock;
@@ -7,6 +8,9 @@ use std::sync::LazyLock;
 pub static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
     serde_json::from_str(include_str!("../../../schema/delta-ecs-service.json")).expect("the embedded schema is JSON")
 });
+
+static LISTENERS: LazyLock<Value> =
+    LazyLock::new(|| serde_json::from_str(include_str!("listeners.json")).expect("the embedded schema is JSON"));
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -22,19 +26,28 @@ pub enum Kind {
     Boolean,
 }
 
-/// One node of the schema, with references followed.
+/// One node of a schema, with references followed, and that schema's definitions.
 #[derive(Clone, Copy, Debug)]
-pub struct Shape(&'static Value);
+pub struct Shape(&'static Value, &'static Value);
 
 impl Shape {
     pub fn root() -> Self {
-        Self(&SCHEMA)
+        Self(&SCHEMA, &SCHEMA["definitions"])
     }
 
-    fn resolve(node: &'static Value) -> Self {
+    pub fn of(kind: ResourceKind) -> Self {
+        let defined = |name: &str| Self(&LISTENERS["definitions"][name], &LISTENERS["definitions"]);
+        match kind {
+            ResourceKind::Service => Self::root(),
+            ResourceKind::Listener => defined("Listener"),
+            ResourceKind::Rule => defined("ListenerRule"),
+        }
+    }
+
+    fn resolve(self, node: &'static Value) -> Self {
         match node["$ref"].text().strip_prefix("#/definitions/") {
-            Some(name) => Self(&SCHEMA["definitions"][name]),
-            None => Self(node),
+            Some(name) => Self(&self.1[name], self.1),
+            None => Self(node, self.1),
         }
     }
 
@@ -52,12 +65,12 @@ impl Shape {
     }
 
     pub fn member(self, name: &str) -> Option<Self> {
-        self.0["properties"].get(name).map(Self::resolve)
+        self.0["properties"].get(name).map(|node| self.resolve(node))
     }
 
     pub fn members(self) -> impl Iterator<Item = (&'static str, Self)> {
         let members = self.0["properties"].as_object().into_iter().flatten();
-        members.map(|(name, node)| (name.as_str(), Self::resolve(node)))
+        members.map(move |(name, node)| (name.as_str(), self.resolve(node)))
     }
 
     /// The shape under a dotted path of members.
@@ -66,7 +79,7 @@ impl Shape {
     }
 
     pub fn item(self) -> Self {
-        Self::resolve(&self.0["items"])
+        self.resolve(&self.0["items"])
     }
 
     pub fn is_ordered(self) -> bool {

@@ -7,7 +7,7 @@ use crate::failure::{Code, Failure};
 use crate::model::Tags;
 use crate::properties::Properties;
 use crate::records::{self, Owner, Resource};
-use crate::view::Live;
+use crate::view::{Live, Tagged};
 
 fn refusal(code: Code, cause: &str, way_out: &str) -> Failure {
     Failure { code, ..Failure::refusal("AdoptExisting", cause, way_out) }
@@ -21,7 +21,7 @@ pub fn nothing_to_adopt(desired: &Properties, name: &str) -> Failure {
 /// The tags that the service lacks: the template's, the stack's, and the mark of `resource`.
 pub fn adoption_tags(
     desired: &Properties,
-    live: &Live,
+    live: &impl Tagged,
     resource: &Resource,
     stack_tags: &Tags,
 ) -> Result<Tags, Failure> {
@@ -47,10 +47,15 @@ pub fn adoption_tags(
 
 /// Refuses to change a service that another resource has taken over.
 pub fn check_owner(live: &Live, plan: &Plan, resource: &Resource) -> Result<(), Failure> {
+    if plan.writes.is_empty() && plan.replacement.is_none() { Ok(()) } else { check_not_anothers(live, resource) }
+}
+
+pub fn check_not_anothers(live: &impl Tagged, resource: &Resource) -> Result<(), Failure> {
     let owner = Owner::from_tags(&live.tags()).unwrap_or_default();
-    if owner.is_another_than(resource) && (!plan.writes.is_empty() || plan.replacement.is_some()) {
+    if owner.is_another_than(resource) {
         let way_out = format!("If that resource is gone, remove the tag {} and try again", Owner::KEY);
-        return Err(Failure::refusal("ServiceArn", &format!("{} belongs to {}", live.name(), owner.label), &way_out));
+        let cause = format!("{} belongs to {}", live.name(), owner.label);
+        return Err(Failure::refusal(live.kind().arn_attribute(), &cause, &way_out));
     }
     Ok(())
 }

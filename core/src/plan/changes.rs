@@ -6,7 +6,7 @@ use crate::arn::is_bare_family;
 use crate::digest::digest;
 use crate::json::JsonExt;
 use crate::model::Controller;
-use crate::policy::{ROWS, Removal, Route, Row, Source};
+use crate::policy::{ROWS, Removal, Route, Row, Source, rows_of};
 use crate::properties::Properties;
 use crate::view::Live;
 use serde_json::Value;
@@ -15,12 +15,12 @@ const ALTERNATE: &str = "AdvancedConfiguration.AlternateTargetGroupArn";
 
 /// The rows whose meaning differs between two templates.
 pub fn touched<'a>(previous: &'a Properties, desired: &'a Properties) -> impl Iterator<Item = &'static Row> + 'a {
-    ROWS.iter().filter(|row| previous.meaning().get(row.path) != desired.meaning().get(row.path))
+    rows_of(desired.kind()).iter().filter(|row| previous.meaning().get(row.path) != desired.meaning().get(row.path))
 }
 
 /// Names a template change. It is taken from the spellings, which no upgrade of ours alters.
 pub fn edit_digest(previous: &Properties, desired: &Properties) -> String {
-    let edited = ROWS.iter().filter(|row| previous.get(row.path) != desired.get(row.path));
+    let edited = rows_of(desired.kind()).iter().filter(|row| previous.get(row.path) != desired.get(row.path));
     let mut parts: Vec<_> =
         edited.map(|row| format!("{}{}>{}", row.code, previous.get(row.path), desired.get(row.path))).collect();
     parts.sort();

@@ -3,7 +3,7 @@
 use crate::aws::{Api, Call};
 use crate::properties::Properties;
 use crate::records::{Owner, Resource};
-use crate::view::Live;
+use crate::view::{Live, Tagged};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Spared {
@@ -14,6 +14,10 @@ pub enum Spared {
 
 /// An unmarked service that the physical id names is ours: an import, say.
 pub fn reason_to_spare(live: &Live, properties: &Properties, resource: &Resource) -> Option<Spared> {
+    spared_by_marks(live, properties, resource)
+}
+
+pub fn spared_by_marks(live: &impl Tagged, properties: &Properties, resource: &Resource) -> Option<Spared> {
     let owner = Owner::from_tags(&live.tags()).unwrap_or_default();
     if owner.is_another_than(resource) {
         return Some(Spared::Anothers(owner.label));

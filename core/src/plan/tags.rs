@@ -2,6 +2,7 @@
 
 use super::outcome::{Change, Effect, Fate, Plan, Write};
 use super::situation::{Direction, Situation};
+use crate::arn::load_balancing_resource;
 use crate::aws::{Api, Call};
 use crate::failure::Failure;
 use crate::json::JsonExt;
@@ -18,12 +19,20 @@ pub(super) fn to_api(tags: &Tags) -> Value {
     tags.iter().map(|(key, value)| json!({ "key": key, "value": value })).collect()
 }
 
+/// Tags or attributes, as Elastic Load Balancing takes them.
+pub(super) fn to_key_list(entries: &Tags) -> Value {
+    entries.iter().map(|(key, value)| json!({ "Key": key, "Value": value })).collect()
+}
+
 pub fn tag_call(live: &Live, tags: &Tags) -> Call {
     tag_arn_call(live.arn(), tags)
 }
 
 pub fn tag_arn_call(arn: &str, tags: &Tags) -> Call {
-    Call::new(Api::TagResource, json!({ "resourceArn": arn, "tags": to_api(tags) }))
+    match load_balancing_resource(arn) {
+        Some(_) => Call::new(Api::AddTags, json!({ "ResourceArns": [arn], "Tags": to_key_list(tags) })),
+        None => Call::new(Api::TagResource, json!({ "resourceArn": arn, "tags": to_api(tags) })),
+    }
 }
 
 pub fn untag_call(live: &Live, keys: &[String]) -> Call {
@@ -31,7 +40,10 @@ pub fn untag_call(live: &Live, keys: &[String]) -> Call {
 }
 
 pub fn untag_arn_call(arn: &str, keys: &[String]) -> Call {
-    Call::new(Api::UntagResource, json!({ "resourceArn": arn, "tagKeys": keys }))
+    match load_balancing_resource(arn) {
+        Some(_) => Call::new(Api::RemoveTags, json!({ "ResourceArns": [arn], "TagKeys": keys })),
+        None => Call::new(Api::UntagResource, json!({ "resourceArn": arn, "tagKeys": keys })),
+    }
 }
 
 /// What a TagResource or UntagResource does to a service's tags.
@@ -50,6 +62,25 @@ pub fn refuses_tags(situation: &Situation) -> bool {
     writes(situation, &mut Plan::default()).is_err()
 }
 
+pub(super) fn touched_keys<'a>(old: &'a Tags, new: &'a Tags) -> BTreeSet<&'a String> {
+    old.keys().chain(new.keys()).filter(|key| old.get(*key) != new.get(*key)).collect()
+}
+
+/// The tags to set and the keys to remove. A rollback returns to the `saved` values, and leaves what others have changed.
+pub(super) fn edits([old, new, now]: [&Tags; 3], saved: Option<&Value>, is_rollback: bool) -> (Tags, Vec<String>) {
+    let (mut set, mut removed) = (Tags::new(), Vec::new());
+    for key in touched_keys(old, new) {
+        let target = saved.and_then(|saved| saved.get(key)).map_or(new.get(key).map(String::as_str), Value::as_str);
+        let others = is_rollback && now.get(key) != old.get(key);
+        match target {
+            _ if others || now.get(key).map(String::as_str) == target => {}
+            Some(value) => drop(set.insert(key.clone(), value.into())),
+            None => removed.push(key.clone()),
+        }
+    }
+    (set, removed)
+}
+
 pub(super) fn writes(situation: &Situation, plan: &mut Plan) -> Result<Vec<Write>, Failure> {
     let Situation { previous, desired, live, stack_tags, .. } = situation;
     let row = policy::row("Tags");
@@ -60,18 +91,12 @@ pub(super) fn writes(situation: &Situation, plan: &mut Plan) -> Result<Vec<Write
         Direction::Rollback(Some(journal)) => journal.was.get(&row.code),
         _ => None,
     };
-    let keys: BTreeSet<&String> = old.keys().chain(new.keys()).filter(|key| old.get(*key) != new.get(*key)).collect();
-    let (mut set, mut removed) = (Tags::new(), Vec::new());
-    let applied = situation.learnt.applied.contains(row.code);
-    for &key in keys.iter().filter(|_| !applied) {
-        let target = saved.and_then(|saved| saved.get(key)).map_or(new.get(key).map(String::as_str), Value::as_str);
-        let others = matches!(situation.direction, Direction::Rollback(_)) && now.get(key) != old.get(key);
-        match target {
-            _ if others || now.get(key).map(String::as_str) == target => {}
-            Some(value) => drop(set.insert(key.clone(), value.into())),
-            None => removed.push(key.clone()),
-        }
-    }
+    let keys = touched_keys(&old, &new);
+    let is_rollback = matches!(situation.direction, Direction::Rollback(_));
+    let (set, mut removed) = match situation.learnt.applied.contains(row.code) {
+        true => Default::default(),
+        false => edits([&old, &new, &now], saved, is_rollback),
+    };
     let pending = !set.is_empty() || !removed.is_empty();
     if pending && !live.is_taggable() {
         if previous.tags() != desired.tags() && matches!(situation.direction, Direction::Forward) {
@@ -102,7 +127,7 @@ pub(super) fn writes(situation: &Situation, plan: &mut Plan) -> Result<Vec<Write
         });
     }
     make_room(&now, &set, &mut removed)?;
-    if matches!(situation.direction, Direction::Rollback(_)) {
+    if is_rollback {
         spare_receipt(&now, &set, &mut removed);
     }
 
@@ -127,7 +152,7 @@ pub(super) fn check_stack_tags(tags: &Tags, properties: &Properties) -> Result<(
 }
 
 /// The user's tags come before our bookkeeping, except for the mark that keeps an adopted service alive.
-fn make_room(live: &Tags, set: &Tags, removed: &mut Vec<String>) -> Result<(), Failure> {
+pub(super) fn make_room(live: &Tags, set: &Tags, removed: &mut Vec<String>) -> Result<(), Failure> {
     let adopted = Owner::from_tags(live).is_some_and(|owner| owner.adopted);
     let mut expendable = [Journal::ROLLBACK, Flag::KEY, Receipt::KEY, Journal::UPDATE]
         .into_iter()
@@ -138,9 +163,8 @@ fn make_room(live: &Tags, set: &Tags, removed: &mut Vec<String>) -> Result<(), F
             return Ok(());
         }
         let Some(record) = expendable.next() else {
-            let cause = format!(
-                "with the stack's tags and those that others put on the service there would be more than {MAX_TAGS}"
-            );
+            let cause =
+                format!("with the stack's tags and those that others put on it there would be more than {MAX_TAGS}");
             return Err(Failure::refusal("Tags", &cause, "Remove some"));
         };
         removed.extend(kept.into_keys().filter(|key| key.starts_with(record)));

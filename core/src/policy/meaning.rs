@@ -2,12 +2,13 @@
 //!
 //! A meaning is itself a valid spelling, so it can be sent.
 
+use super::routing;
 use super::row::Row;
-use super::table::{self, ROWS};
+use super::table::{self, ROWS, rows_of};
 use crate::arn::name_of;
 use crate::json::JsonExt;
 use crate::model::schema::{Kind, Shape};
-use crate::model::{document, is_symbolic};
+use crate::model::{ResourceKind, document, is_symbolic};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
@@ -28,16 +29,24 @@ const HOOKS: &str = "DeploymentConfiguration.LifecycleHooks";
 
 /// A value for each row, in the table's order.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Meaning(Vec<Value>);
+pub struct Meaning(ResourceKind, Vec<Value>);
 
 impl Meaning {
     /// `values` are typed properties in a template's spelling.
     pub fn of(values: &Value) -> Self {
-        Self(ROWS.iter().map(|row| meaning(row, values)).collect())
+        Self::of_kind(ResourceKind::Service, values)
+    }
+
+    pub fn of_kind(kind: ResourceKind, values: &Value) -> Self {
+        let of_row = |row: &Row| match kind {
+            ResourceKind::Service => meaning(row, values),
+            _ => tidy(row.path, row.shape(), &routing::respelt(row.path, &values[row.path])),
+        };
+        Self(kind, rows_of(kind).iter().map(of_row).collect())
     }
 
     pub fn get(&self, path: &str) -> &Value {
-        ROWS.iter().position(|row| row.path == path).map_or(&Value::Null, |index| &self.0[index])
+        rows_of(self.0).iter().position(|row| row.path == path).map_or(&Value::Null, |index| &self.1[index])
     }
 
     pub fn is_default(&self, path: &str) -> bool {
@@ -107,6 +116,9 @@ fn tidy(row: &str, shape: Shape, value: &Value) -> Value {
         (Kind::Object, Value::Object(members)) => members
             .iter()
             .filter_map(|(name, value)| {
+                if routing::MEANT_WHEN_EMPTY.contains(&name.as_str()) {
+                    return Some((name.clone(), value.clone()));
+                }
                 let value = respell(row, name, tidy(row, shape.member(name)?, value));
                 let default = Meaning::nested_defaults(row).any(|(member, default)| member == name && default == value);
                 (!value.is_null() && !default).then(|| (name.clone(), value))

@@ -1,14 +1,14 @@
 //! One row of the policy table.
 
-use crate::model::Controller;
 use crate::model::schema::Shape;
+use crate::model::{Controller, ResourceKind};
 use serde::Serialize;
 use serde_json::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Route {
-    /// UpdateService, with no new tasks.
+    /// UpdateService, with no new tasks. For a listener or a rule, the call that modifies it.
     Setting,
     /// UpdateService, which starts an ECS deployment.
     Rollout,
@@ -68,6 +68,7 @@ pub enum Source {
 
 #[derive(Debug)]
 pub struct Row {
+    pub(super) kind: ResourceKind,
     pub code: char,
     /// The dotted path in a template.
     pub path: &'static str,
@@ -99,7 +100,7 @@ impl Row {
     }
 
     pub fn shape(&self) -> Shape {
-        Shape::root().at(self.path).expect("every row is in the schema")
+        Shape::of(self.kind).at(self.path).expect("every row is in the schema")
     }
 
     pub fn default(&self) -> Value {

@@ -2,6 +2,7 @@
 
 use super::row::Route::{CodeDeploy, Controller, Handler, Refused, Replace, Rollout, Setting, Tagging};
 use super::row::{Removal, Route, Row, Source};
+use crate::model::ResourceKind::{self, Listener, Rule, Service};
 
 /// The route under the ECS, CODE_DEPLOY and EXTERNAL controllers.
 type Routes = [Route; 3];
@@ -17,6 +18,7 @@ const ECS_TASKS: Routes = [Rollout, Refused, Refused];
 /// `code` stands for the row in tags on users' services, so it is never changed or reused.
 const fn entry(code: char, path: &'static str, api: &'static str, routes: Routes, default: &'static str) -> Row {
     Row {
+        kind: Service,
         code,
         path,
         api,
@@ -31,6 +33,11 @@ const fn entry(code: char, path: &'static str, api: &'static str, routes: Routes
 
 const fn ours(code: char, path: &'static str) -> Row {
     entry(code, path, "", [Handler; 3], "null").read_from(Source::Nowhere)
+}
+
+/// Elastic Load Balancing spells its members as templates do.
+const fn routing(kind: ResourceKind, code: char, path: &'static str, route: Route) -> Row {
+    Row { kind, ..entry(code, path, path, [route; 3], "null") }
 }
 
 impl Row {
@@ -104,6 +111,38 @@ pub static ROWS: [Row; 42] = [
     ours('I', "KeepLiveImages"),
     ours('A', "AdoptExisting"),
 ];
+
+static LISTENER_ROWS: [Row; 11] = [
+    routing(Listener, 'B', "LoadBalancerArn", Replace),
+    routing(Listener, 'T', "Tags", Tagging),
+    routing(Listener, 'p', "Port", Setting),
+    routing(Listener, 'r', "Protocol", Setting),
+    routing(Listener, 'c', "Certificates", Setting),
+    routing(Listener, 's', "SslPolicy", Setting),
+    routing(Listener, 'l', "AlpnPolicy", Setting),
+    routing(Listener, 'm', "MutualAuthentication", Setting),
+    routing(Listener, 'a', "DefaultActions", Setting),
+    routing(Listener, 'k', "ListenerAttributes", Setting),
+    routing(Listener, 'A', "AdoptExisting", Handler),
+];
+
+static RULE_ROWS: [Row; 7] = [
+    routing(Rule, 'B', "ListenerArn", Replace),
+    routing(Rule, 'T', "Tags", Tagging),
+    routing(Rule, 'p', "Priority", Setting),
+    routing(Rule, 'c', "Conditions", Setting),
+    routing(Rule, 'x', "Transforms", Setting),
+    routing(Rule, 'a', "Actions", Setting),
+    routing(Rule, 'A', "AdoptExisting", Handler),
+];
+
+pub fn rows_of(kind: ResourceKind) -> &'static [Row] {
+    match kind {
+        Service => &ROWS,
+        Listener => &LISTENER_ROWS,
+        Rule => &RULE_ROWS,
+    }
+}
 
 /// Panics on a path that has no row: callers name rows with literals.
 pub fn row(path: &str) -> &'static Row {

@@ -144,7 +144,7 @@ fn kept_image_problems(controller: Controller, values: &Value) -> Option<String>
     Some(format!("KeepLiveImages: {problem}"))
 }
 
-fn tag_problems(path: &str, tags: &Value) -> Vec<String> {
+pub(super) fn tag_problems(path: &str, tags: &Value) -> Vec<String> {
     let mut seen = BTreeSet::new();
     let tags = tags.items().iter().enumerate().filter(|(_, tag)| tag.is_object());
     tags.filter_map(|(index, tag)| {

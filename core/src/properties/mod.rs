@@ -2,6 +2,7 @@
 
 mod combinations;
 mod members;
+mod routing;
 
 pub(crate) use combinations::has_classic_balancer;
 
@@ -9,7 +10,7 @@ use crate::failure::Failure;
 use crate::json::JsonExt;
 use crate::model::coerce::Coercion;
 use crate::model::schema::Shape;
-use crate::model::{Controller, Tags, limits};
+use crate::model::{Controller, ResourceKind, Tags, limits};
 use crate::policy::Meaning;
 use crate::time::{MINUTE, Seconds};
 use serde_json::{Value, json};
@@ -22,6 +23,7 @@ const NOT_PROPERTIES: [&str; 4] = ["ServiceToken", "ServiceTimeout", "ServiceArn
 /// refused. Whoever is about to apply them calls [`Properties::check`].
 #[derive(Clone, Debug)]
 pub struct Properties {
+    kind: ResourceKind,
     values: Value,
     problems: Vec<String>,
     meaning: OnceLock<Meaning>,
@@ -30,15 +32,15 @@ pub struct Properties {
 
 impl Properties {
     pub fn parse(raw: &Value) -> Self {
-        Self::parse_with(raw, false)
+        Self::parse_as(ResourceKind::Service, raw, false)
     }
 
     /// For previews: text that contains `${` passes for a value of any type.
     pub fn parse_symbolic(raw: &Value) -> Self {
-        Self::parse_with(raw, true)
+        Self::parse_as(ResourceKind::Service, raw, true)
     }
 
-    fn parse_with(raw: &Value, symbolic: bool) -> Self {
+    pub fn parse_as(kind: ResourceKind, raw: &Value, symbolic: bool) -> Self {
         let mut coercion = Coercion { symbolic, problems: Vec::new() };
         let values = match limits::exceeded(raw) {
             Some(problem) => {
@@ -50,11 +52,11 @@ impl Properties {
                 for name in NOT_PROPERTIES {
                     raw.remove_key(name);
                 }
-                coercion.value(Shape::root(), &raw, "")
+                coercion.value(Shape::of(kind), &raw, "")
             }
         };
         let values = values.filter(Value::is_object).unwrap_or_else(|| json!({}));
-        Self { values, problems: coercion.problems, meaning: OnceLock::new(), verdict: OnceLock::new() }
+        Self { kind, values, problems: coercion.problems, meaning: OnceLock::new(), verdict: OnceLock::new() }
     }
 
     /// Refuses what ECS would, naming each property's path.
@@ -65,10 +67,10 @@ impl Properties {
     fn judge(&self) -> Result<(), Failure> {
         const SHOWN: usize = 5;
         // A combination that involves a value left out for its type would only mislead.
-        let problems = if self.problems.is_empty() {
-            &combinations::problems(&self.values, self.meaning())
-        } else {
-            &self.problems
+        let problems = match self.kind {
+            _ if !self.problems.is_empty() => &self.problems,
+            ResourceKind::Service => &combinations::problems(&self.values, self.meaning()),
+            kind => &routing::problems(kind, &self.values, self.meaning()),
         };
         let mut shown = problems[..problems.len().min(SHOWN)].join(". ");
         if problems.len() > SHOWN {
@@ -81,7 +83,12 @@ impl Properties {
     pub fn with(&self, path: &str, value: Value) -> Self {
         let mut values = self.values.clone();
         values.put(path, value);
-        Self { values, problems: self.problems.clone(), meaning: OnceLock::new(), verdict: OnceLock::new() }
+        let (kind, problems) = (self.kind, self.problems.clone());
+        Self { kind, values, problems, meaning: OnceLock::new(), verdict: OnceLock::new() }
+    }
+
+    pub fn kind(&self) -> ResourceKind {
+        self.kind
     }
 
     pub fn values(&self) -> &Value {
@@ -93,7 +100,7 @@ impl Properties {
     }
 
     pub fn meaning(&self) -> &Meaning {
-        self.meaning.get_or_init(|| Meaning::of(&self.values))
+        self.meaning.get_or_init(|| Meaning::of_kind(self.kind, &self.values))
     }
 
     pub fn controller(&self) -> Controller {
@@ -145,9 +152,11 @@ impl Properties {
         self.get("Rollout.TimeoutMinutes").as_f64().map(|minutes| minutes * MINUTE)
     }
 
-    /// Log drivers take tokens as options.
+    /// Log drivers take tokens as options, and an action that authenticates has a client's secret.
     pub fn secrets(&self) -> impl Iterator<Item = &str> {
         let options = self.get("ServiceConnectConfiguration.LogConfiguration.Options").as_object();
-        options.into_iter().flat_map(|options| options.values()).map(JsonExt::text)
+        let actions = self.get(self.kind.actions()).items().iter();
+        let clients = actions.filter_map(|action| action["AuthenticateOidcConfig"].get("ClientSecret"));
+        options.into_iter().flat_map(|options| options.values()).chain(clients).map(JsonExt::text)
     }
 }

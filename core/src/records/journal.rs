@@ -6,6 +6,7 @@
 use super::fields::{Fields, flag, render, split_into_tags, time};
 use crate::digest::digest;
 use crate::model::Tags;
+use crate::model::tags::fits;
 use crate::policy::{self, Row};
 use crate::time::{MINUTE, Seconds};
 use crate::view::{Fleet, Live, StackOperation};
@@ -181,6 +182,12 @@ impl Journal {
     pub fn lose(&mut self, code: char) {
         self.was.remove(&code);
         self.lost.push(code);
+    }
+
+    /// Its tags on a listener or a rule that has `tags`. None if there is no room.
+    pub fn shrunk_to_fit(&self, tags: &Tags) -> Option<Tags> {
+        const MOST_PARTS: usize = 6;
+        self.shrunk(|parts| parts.len() <= MOST_PARTS && fits(tags, parts)).map(|it| it.to_tags(Self::UPDATE))
     }
 
     /// Gives up what matters least until the tags are `small_enough`. None if they never are.

@@ -2,6 +2,7 @@
 
 mod clients;
 pub mod http;
+mod load_balancing;
 mod preflight;
 mod sdk;
 mod typed;
@@ -125,6 +126,7 @@ impl Aws {
                 .await
                 .unwrap_or_else(|elapsed| Err(AwsError::unanswered(api, &elapsed))),
             (None, Service::Ecs | Service::CodeDeploy) => sdk::send(&self.clients, api, input).await,
+            (None, Service::LoadBalancing) => load_balancing::send(&self.clients, api, input).await,
             (None, _) if input["region"].is_string() => preflight::send(&self.clients, api, input).await,
             (None, _) => typed::send(&self.clients, api, input).await,
         };

@@ -1,11 +1,10 @@
-//! The calls to CloudFormation, Elastic Load Balancing, Lambda and CloudWatch Logs.
+//! The calls to CloudFormation, Lambda and CloudWatch Logs.
 //!
 //! Their SDK crates have no JSON codec, so each call names the members that it takes and gives.
 
 use super::clients::{Clients, to_error};
 use aws_sdk_cloudformation::types::{Stack, TemplateStage};
 use aws_sdk_cloudwatchlogs::types::InputLogEvent;
-use aws_sdk_elasticloadbalancingv2::types::Action;
 use aws_sdk_lambda::types::InvocationType;
 use aws_smithy_types::date_time::Format;
 use ecs_delta_core::aws::{Api, AwsError};
@@ -69,25 +68,6 @@ pub async fn send(clients: &Clients, api: Api, input: &Value) -> Result<Value, A
             let exports = each(reply.exports(), |it| json!({ "Name": it.name(), "Value": it.value() }));
             json!({ "Exports": exports, "NextToken": reply.next_token() })
         }
-        Api::DescribeListeners => {
-            // The second is the wire's own spelling of a list.
-            let arns = input["ListenerArns"].items().iter().map(|arn| arn.text().into());
-            let arns = arns.chain(text("ListenerArns.member.1")).collect();
-            let reply = sent!(clients.load_balancing().describe_listeners().set_listener_arns(Some(arns)));
-            let listeners = each(
-                reply.listeners(),
-                |it| json!({ "ListenerArn": it.listener_arn(), "DefaultActions": each(it.default_actions(), action) }),
-            );
-            json!({ "Listeners": listeners })
-        }
-        Api::DescribeRules => {
-            let arns = input["RuleArns"].as_array().map(|arns| arns.iter().map(|arn| arn.text().into()).collect());
-            let call = clients.load_balancing().describe_rules().set_rule_arns(arns);
-            let reply = sent!(call.set_listener_arn(text("ListenerArn")));
-            let rules =
-                each(reply.rules(), |it| json!({ "RuleArn": it.rule_arn(), "Actions": each(it.actions(), action) }));
-            json!({ "Rules": rules })
-        }
         Api::Invoke => {
             let call = clients.lambda().invoke().set_function_name(text("FunctionName"));
             sent!(
@@ -114,7 +94,7 @@ pub async fn send(clients: &Clients, api: Api, input: &Value) -> Result<Value, A
             sent!(call.set_log_stream_name(text("logStreamName")).set_log_events(Some(events)));
             json!({})
         }
-        _ => unreachable!("{api} is a call to ECS or CodeDeploy"),
+        _ => unreachable!("{api} is sent elsewhere"),
     })
 }
 
@@ -139,10 +119,4 @@ fn stack(stack: &Stack) -> Value {
             "ResolvedValue": it.resolved_value(),
         })),
     })
-}
-
-fn action(action: &Action) -> Value {
-    let groups = action.forward_config().map(|config| config.target_groups()).unwrap_or_default();
-    let groups = each(groups, |it| json!({ "TargetGroupArn": it.target_group_arn(), "Weight": it.weight() }));
-    json!({ "TargetGroupArn": action.target_group_arn(), "ForwardConfig": { "TargetGroups": groups } })
 }

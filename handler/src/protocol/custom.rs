@@ -9,7 +9,7 @@ use crate::clock::{MINUTE, Seconds, duration, sleep};
 use crate::failure::Failure;
 use crate::json::{JsonExt, shorten};
 use crate::log::Log;
-use crate::model::Properties;
+use crate::model::{Properties, ResourceKind};
 use crate::records::Resource;
 use crate::runner::advance;
 use ecs_delta_core::digest::digest;
@@ -77,8 +77,11 @@ fn request(event: &Value, resource: Resource, issued: Option<Seconds>) -> Result
     // CloudFormation has been seen to reuse a request id, but signs a new URL for each request.
     let identity =
         ["StackId", "LogicalResourceId", "RequestId", "RequestType", "ResponseURL"].map(|name| event[name].text());
-    let (previous, desired) =
-        (Properties::parse(&event["OldResourceProperties"]), Properties::parse(&event["ResourceProperties"]));
+    // What a resource has been made as, it stays.
+    let kind = ResourceKind::of_arn(event["PhysicalResourceId"].text())
+        .unwrap_or_else(|| ResourceKind::declared(event["ResourceType"].text(), &event["ResourceProperties"]));
+    let [previous, desired] =
+        ["OldResourceProperties", "ResourceProperties"].map(|name| Properties::parse_as(kind, &event[name], false));
     Ok(Request {
         action,
         form: Form::Custom,
@@ -179,7 +182,12 @@ fn answer(event: &Value, progress: Option<&Progress>, result: Result<(), Failure
             if let Some(progress) = progress.filter(|progress| !progress.note.is_empty()) {
                 answer["Reason"] = progress.note.as_str().into();
             }
-            answer["Data"] = json!({ "ServiceArn": id, "Name": ServiceArn::parse(id).map_or("", |arn| arn.name) });
+            let default_rule = progress.and_then(Progress::default_rule).unwrap_or_default();
+            answer["Data"] = match ResourceKind::of_arn(id) {
+                Some(ResourceKind::Listener) => json!({ "ListenerArn": id, "DefaultRuleArn": default_rule }),
+                Some(ResourceKind::Rule) => json!({ "RuleArn": id, "IsDefault": false }),
+                _ => json!({ "ServiceArn": id, "Name": ServiceArn::parse(id).map_or("", |arn| arn.name) }),
+            };
         }
     }
     answer
