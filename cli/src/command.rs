@@ -18,8 +18,8 @@ Examples:
     ecs-delta install --export out
 
 Parameters: Forms, PassableRoleArns, Clusters, CodeDeployApplications, AllowRegisterTaskDefinition,
-AllowDeregisterTaskDefinition, LogRetentionDays, FunctionName, ServiceTokenExportName, PermissionsBoundaryArn,
-RolePath, LogKmsKeyArn.
+AllowDeregisterTaskDefinition, LoadBalancerNames, UserPoolArns, LogRetentionDays, FunctionName,
+ServiceTokenExportName, PermissionsBoundaryArn, RolePath, LogKmsKeyArn.
 
 Exit status: 0, or 1 on an error, a refusal or a no.";
 
@@ -52,6 +52,9 @@ Examples:
 
   Give a service another logical id, with no restart:
     ecs-delta migrate app.yaml --out steps --rename WebDelta=Web
+
+  Move the listeners and rules in front of blue/green services:
+    ecs-delta migrate app.yaml --out steps --listeners
 
   Go back to the native type:
     ecs-delta migrate app.yaml --out steps --back

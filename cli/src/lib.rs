@@ -3,6 +3,7 @@
 //! [`template`] reads files, [`evaluate`] works out their expressions, and each command has a module.
 
 mod account;
+mod blue_green;
 mod command;
 pub mod evaluate;
 mod install;

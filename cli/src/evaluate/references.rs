@@ -2,7 +2,7 @@
 
 use super::symbols::Symbol;
 use super::{Assumed, Scope};
-use crate::template::{has_secure_reference, is_service};
+use crate::template::{has_secure_reference, is_service, kind_of};
 use ecs_delta_handler::arn::name_of;
 use ecs_delta_handler::json::JsonExt;
 use serde_json::Value;
@@ -10,11 +10,9 @@ use serde_json::Value;
 const CLUSTER: &str = "AWS::ECS::Cluster";
 
 /// Attributes that are another way to write `Ref`.
-const SAME_AS_REF: [(&str, &str); 8] = [
+const SAME_AS_REF: [(&str, &str); 6] = [
     ("AWS::ECS::TaskDefinition", "TaskDefinitionArn"),
     ("AWS::ElasticLoadBalancingV2::TargetGroup", "TargetGroupArn"),
-    ("AWS::ElasticLoadBalancingV2::Listener", "ListenerArn"),
-    ("AWS::ElasticLoadBalancingV2::ListenerRule", "RuleArn"),
     ("AWS::EC2::SecurityGroup", "GroupId"),
     ("AWS::EC2::Subnet", "SubnetId"),
     ("AWS::EC2::VPC", "VpcId"),
@@ -63,8 +61,8 @@ impl Scope<'_> {
             return output;
         }
         let kind = resource["Type"].text();
-        let attribute = attribute
-            .filter(|name| !(SAME_AS_REF.contains(&(kind, name)) || is_service(resource) && *name == "ServiceArn"));
+        let is_own_arn = |name: &str| kind_of(resource).is_some_and(|it| it.arn_attribute() == name);
+        let attribute = attribute.filter(|name| !(SAME_AS_REF.contains(&(kind, name)) || is_own_arn(name)));
         if kind == "AWS::SSM::Parameter" && attribute == Some("Value") {
             return self.nested(|| self.evaluate_beside(id, &resource["Properties"]["Value"]));
         }

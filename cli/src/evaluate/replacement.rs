@@ -2,7 +2,7 @@
 
 use super::{Assumed, Scope};
 use crate::template::nested::split_id;
-use crate::template::{MIGRATED_SUFFIX, NATIVE_TYPE, is_service, migrated_id};
+use crate::template::{MIGRATED_SUFFIX, NATIVE_TYPE, is_routing, is_service, kind_of, migrated_id};
 use ecs_delta_handler::arn::name_of;
 use ecs_delta_handler::json::JsonExt;
 use ecs_delta_handler::model::Properties;
@@ -14,7 +14,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 /// The create-only properties of the types that services lean on, from AWS's resource schemas.
 /// Any other type is taken to be replaced when its name changes.
-const CREATE_ONLY: [(&str, &str); 27] = [
+const CREATE_ONLY: [(&str, &str); 25] = [
     ("CodeDeploy::Application", "ApplicationName ComputePlatform"),
     ("CodeDeploy::DeploymentConfig", "ComputePlatform MinimumHealthyHosts TrafficRoutingConfig ZonalConfig"),
     ("CodeDeploy::DeploymentGroup", "ApplicationName"),
@@ -31,8 +31,6 @@ const CREATE_ONLY: [(&str, &str); 27] = [
     ("EFS::AccessPoint", "ClientToken FileSystemId PosixUser RootDirectory"),
     ("EFS::FileSystem", "AvailabilityZoneName Encrypted KmsKeyId PerformanceMode"),
     ("ElasticLoadBalancing::LoadBalancer", "Scheme"),
-    ("ElasticLoadBalancingV2::Listener", "LoadBalancerArn"),
-    ("ElasticLoadBalancingV2::ListenerRule", "ListenerArn"),
     ("ElasticLoadBalancingV2::LoadBalancer", "Scheme Type"),
     (
         "ElasticLoadBalancingV2::TargetGroup",
@@ -143,12 +141,14 @@ impl<'a> Edit<'a> {
             return None;
         }
         let kind = is["Type"].text();
-        if !is_service(is) && (kind.starts_with("Custom::") || kind == "AWS::CloudFormation::CustomResource") {
+        if kind_of(is).is_none() && (kind.starts_with("Custom::") || kind == "AWS::CloudFormation::CustomResource") {
             return Some(format!("{id} changes, and a custom resource may answer with anything."));
         }
         let listed = CREATE_ONLY.iter().find(|(name, _)| kind.strip_prefix("AWS::") == Some(name));
         let changed: Vec<String> = if is_service(is) {
             service_causes(old, new, kind == NATIVE_TYPE, self.after.context.physical_ids.get(id))
+        } else if let Some(parent) = kind_of(is).map(|routing| routing.parent()) {
+            Vec::from_iter((old[parent] != new[parent]).then(|| parent.into()))
         } else if kind == "AWS::ECS::TaskDefinition" {
             let names: BTreeSet<_> =
                 [old, new].into_iter().flat_map(Value::as_object).flat_map(|it| it.keys()).collect();
@@ -167,8 +167,19 @@ impl<'a> Edit<'a> {
     }
 }
 
-/// Pairs each adopting resource with the leaving one that has its name, its id but for the suffix, or no rival.
+/// By each adopting resource, the leaving one that it takes over from.
 fn former_ids(before: &Scope, after: &Scope) -> HashMap<String, String> {
+    let adopters = after.all_resources(|_, it| is_routing(it) && !it["Properties"]["AdoptExisting"].is_null());
+    let former = |id: &String| {
+        let is_leaving = |it: &String| is_routing(before.resource(it)) && after.resource(it).is_null();
+        let former = [migrated_id(id), format!("{id}{MIGRATED_SUFFIX}")].into_iter().find(is_leaving)?;
+        before.resource(id).is_null().then(|| (id.clone(), former))
+    };
+    adopters.iter().filter_map(former).chain(former_services(before, after)).collect()
+}
+
+/// A service is known by its name, by its id but for the suffix, or by having no rival.
+fn former_services(before: &Scope, after: &Scope) -> HashMap<String, String> {
     let mut adopters = after.all_resources(|_, it| is_service(it) && !it["Properties"]["AdoptExisting"].is_null());
     adopters.retain(|id| before.resource(id).is_null());
     if adopters.is_empty() {

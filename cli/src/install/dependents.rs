@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use aws_sdk_cloudformation::Client;
 use ecs_delta_handler::aws::Api;
 use ecs_delta_handler::json::JsonExt;
+use ecs_delta_handler::model::ResourceKind;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
@@ -77,7 +78,7 @@ async fn find(connection: &Connection, token: Option<&str>, of_type: bool) -> Re
 fn is_custom_service(summary: &Value) -> bool {
     let (kind, physical_id) = (summary["ResourceType"].text(), summary["PhysicalResourceId"].text());
     let is_custom = kind.starts_with("Custom::") || kind == "AWS::CloudFormation::CustomResource";
-    kind == CUSTOM_TYPE || (is_custom && physical_id.contains(":ecs:") && physical_id.contains(":service/"))
+    kind == CUSTOM_TYPE || (is_custom && ResourceKind::of_arn(physical_id).is_some())
 }
 
 /// A token that cannot be worked out may be ours.

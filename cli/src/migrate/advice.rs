@@ -21,7 +21,17 @@ const LOST: [(&str, &str); 5] = [
 pub fn all(selection: &Selection, draft: &Draft, options: &Options) -> Vec<String> {
     let (scope, mut advice) = (selection.scope, Vec::new());
     let arriving = || selection.paths().filter(|path| scope.resource(path)["Type"] == NATIVE_TYPE);
-    if arriving().next().is_some() {
+    if options.listeners {
+        advice.push(match options.back {
+            true => {
+                "From the import on, an edit of a native listener or rule may send traffic to the idle group.".into()
+            }
+            false => format!(
+                "Install ecs-delta first, with these load balancers in LoadBalancerNames: the templates import \
+                 {SERVICE_TOKEN_EXPORT}."
+            ),
+        });
+    } else if arriving().next().is_some() {
         advice.push(match options.form {
             Form::Custom => format!("Install ecs-delta first: the templates import {SERVICE_TOKEN_EXPORT}."),
             Form::Registry => "Install ecs-delta first, with its registry type.".into(),
@@ -112,7 +122,7 @@ fn forward(moving: &Moving, form: Form) -> Vec<String> {
 
 fn back(moving: &Moving) -> Vec<String> {
     let mut advice = Vec::new();
-    for id in moving.ids.keys() {
+    for id in moving.ids.keys().filter(|_| !moving.is_listeners()) {
         let resource = moving.scope.resource(id);
         for name in extra_properties().filter(|name| !resource["Properties"][name].is_null()) {
             let effect = LOST.iter().find(|(lost, _)| *lost == name).map(|(_, effect)| format!(": {effect}"));

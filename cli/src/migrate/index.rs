@@ -1,12 +1,13 @@
 //! The file beside the steps that tells a running script what they are for.
 
+use super::Options;
 use super::nesting::Draft;
 use super::position::State;
 use super::references::Moving;
 use super::selection::Selection;
 use super::steps::LiveValue;
 use crate::template::nested::join_id;
-use crate::template::{NATIVE_TYPE, Source, Template};
+use crate::template::{Source, Template, is_native};
 use anyhow::{Context, Result, ensure};
 use ecs_delta_core::digest::digest;
 use serde::{Deserialize, Serialize};
@@ -21,6 +22,9 @@ const DIGEST_LENGTH: usize = 12;
 pub struct Index {
     version: u32,
     pub is_back: bool,
+    /// What moves is listeners and rules, wherever services are spoken of.
+    #[serde(default)]
+    pub moves_listeners: bool,
     /// By path.
     pub services: Vec<String>,
     /// The resources that take them over.
@@ -45,17 +49,19 @@ pub struct Entry {
 pub type Templates = BTreeMap<String, Template>;
 
 impl Index {
-    pub fn new(selection: &Selection, draft: &Draft, is_back: bool) -> Self {
+    pub fn new(selection: &Selection, draft: &Draft, options: &Options) -> Self {
+        let is_back = options.back;
         let entry = |(number, step): (usize, &super::steps::Step)| Entry {
             name: step.name.into(),
             files: draft.stacks.iter().map(|(path, (_, steps))| (path.clone(), steps[number].file.clone())).collect(),
             parameters: step.parameters.clone(),
         };
         let adopters = |it: &Moving| it.ids.iter().map(|(id, new)| join_id(&it.stack, &new.of(id))).collect::<Vec<_>>();
-        let is_renamed = |path: &String| !is_back && selection.scope.resource(path)["Type"] != NATIVE_TYPE;
+        let is_renamed = |path: &String| !is_back && !is_native(selection.scope.resource(path));
         Self {
             version: VERSION,
             is_back,
+            moves_listeners: options.listeners,
             services: selection.paths().collect(),
             adopters: selection.stacks.values().flat_map(adopters).filter(|_| !is_back).collect(),
             renamed: selection.paths().filter(is_renamed).collect(),

@@ -59,7 +59,10 @@ pub struct Options {
     /// Check the template against this stack, read generated service names from it, and name it in the script
     #[arg(long, value_name = "NAME")]
     stack: Option<String>,
-    /// Move from ecs-delta back to AWS::ECS::Service
+    /// Move the listeners and rules that blue/green services use, and no service
+    #[arg(long, conflicts_with_all = ["rename", "form"])]
+    listeners: bool,
+    /// Move from ecs-delta back to the native type
     #[arg(long)]
     back: bool,
     /// Ask for no change sets of nested stacks, where CloudFormation fails to make them
@@ -80,7 +83,7 @@ pub async fn run(options: &Options) -> Result<ExitCode> {
     let scope = Scope::new(&template, &arguments, &context)?;
     let selection = Selection::new(&scope, options)?;
     let draft = Draft::new(&selection, options)?;
-    let index = Index::new(&selection, &draft, options.back);
+    let index = Index::new(&selection, &draft, options);
     if let Some(stack) = &stack {
         position::find(&draft.states(), &index, stack).with_context(|| {
             format!("{} is not the template that is deployed, so deploy it first", template.source.name)

@@ -3,7 +3,7 @@
 use crate::evaluate::Scope;
 use crate::evaluate::loops::{Binding, PREFIX};
 use crate::template::nested::join_id;
-use crate::template::{MIGRATED_SUFFIX, Template, as_function, substitution};
+use crate::template::{MIGRATED_SUFFIX, Template, as_function, is_routing, substitution};
 use anyhow::{Result, bail};
 use ecs_delta_handler::json::JsonExt;
 use serde_json::{Map, Value, json};
@@ -63,6 +63,10 @@ pub enum Redirect {
 impl Moving<'_> {
     pub fn is_free(&self, name: &str) -> bool {
         self.scope.resource(name).is_null() && self.template.value["Parameters"].get(name).is_none()
+    }
+
+    pub fn is_listeners(&self) -> bool {
+        self.ids.keys().any(|id| is_routing(self.scope.resource(id)))
     }
 
     /// The service's ARN, where the stack is known. It may have been adopted already.
@@ -180,7 +184,13 @@ impl Walk<'_> {
     /// What to write in place of a name, which may have `.Attribute` on it. None if it stays.
     fn target(&mut self, name: &Value, attribute: &Value, passes: &Passes) -> Result<Option<Value>> {
         let Some(ids) = self.moving.named_by(name, passes)? else { return Ok(None) };
-        let is_name = attribute == "Name" || name.as_str().unwrap_or(name["Fn::Sub"].text()).trim().ends_with(".Name");
+        let dotted = name.as_str().unwrap_or(name["Fn::Sub"].text()).trim().rsplit_once('.');
+        let attribute = attribute.as_str().or(dotted.map(|(_, attribute)| attribute)).unwrap_or_default();
+        if self.to == Redirect::ToParameters && ["DefaultRuleArn", "IsDefault"].contains(&attribute) {
+            let cause = format!("its {attribute} is not known while it moves back; write the value out first");
+            return Err(self.moving.template.error_in(&ids[0], cause));
+        }
+        let is_name = attribute == "Name";
         let (new_id, count) = (&self.moving.ids[&ids[0]], ids.len());
         let suffix = match self.to {
             Redirect::ToAdopter => MIGRATED_SUFFIX,

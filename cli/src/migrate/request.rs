@@ -7,17 +7,19 @@ use super::steps::IMPORT;
 use crate::account::{self, Stack};
 use crate::evaluate::symbols::is_unknown;
 use crate::evaluate::{Context, Scope};
+use crate::template::Template;
 use crate::template::deployed::packaged;
 use crate::template::nested::{location_property, split_id};
-use crate::template::{NATIVE_TYPE, Template};
 use anyhow::{Context as _, Result, ensure};
 use ecs_delta_core::digest::digest;
+use ecs_delta_core::view::keyed;
 use ecs_delta_handler::arn::{ServiceArn, name_of};
-use ecs_delta_handler::aws::Aws;
+use ecs_delta_handler::aws::{Api, Aws};
 use ecs_delta_handler::json::JsonExt;
 use ecs_delta_handler::live::Live;
-use ecs_delta_handler::plan::tag_call;
-use ecs_delta_handler::records::{Owner, Resource, is_reserved};
+use ecs_delta_handler::model::ResourceKind;
+use ecs_delta_handler::plan::{tag_call, untag_arn_call};
+use ecs_delta_handler::records::{Owner, PREFIX, Resource};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
@@ -118,7 +120,9 @@ impl Request<'_> {
         let resources = scope.in_stack(self.target, || scope.expand(&template.value["Resources"], &[]))?;
         let import = |live: &super::steps::LiveValue| {
             let (arn, (stack, id)) = (arguments.get(&live.parameter)?.as_ref()?, split_id(&live.service));
-            let parsed = ServiceArn::parse(arn).filter(|_| !live.is_name && stack == self.target)?;
+            let kind = ResourceKind::of_arn(arn).filter(|_| !live.is_name && stack == self.target)?;
+            let entry = |identifier: Value| json!({ "ResourceType": kind.native_type(), "LogicalResourceId": id, "ResourceIdentifier": identifier });
+            let Some(parsed) = ServiceArn::parse(arn) else { return Some(entry(json!({ kind.arn_attribute(): arn }))) };
             let name = parsed.cluster.unwrap_or("default");
             // The import's identifier has to be what the template's Cluster gives.
             let written = scope.evaluate_beside(&live.service, &resources[id]["Properties"]["Cluster"]);
@@ -129,8 +133,7 @@ impl Request<'_> {
                 }
                 _ => name.into(),
             };
-            let identifier = json!({ "ServiceArn": arn, "Cluster": cluster });
-            Some(json!({ "ResourceType": NATIVE_TYPE, "LogicalResourceId": id, "ResourceIdentifier": identifier }))
+            Some(entry(json!({ "ServiceArn": arn, "Cluster": cluster })))
         };
         Ok(self.step.parameters.iter().filter_map(import).collect())
     }
@@ -153,9 +156,16 @@ impl Request<'_> {
 pub async fn untaggings(aws: &Aws, index: &Index, stack: &Stack) -> Result<Vec<Value>> {
     let mut calls = Vec::new();
     for path in index.services.iter().filter(|_| index.is_back) {
-        let Some(live) = service(aws, stack, path).await? else { continue };
-        let keys: Vec<_> = live.tags().into_keys().filter(|key| is_reserved(key)).collect();
-        calls.extend((!keys.is_empty()).then(|| json!({ "resourceArn": live.arn(), "tagKeys": keys })));
+        let (arn, tags) = match (stack.physical_ids.get(path), service(aws, stack, path).await?) {
+            (_, Some(live)) => (live.arn().to_owned(), live.tags()),
+            (Some(arn), _) if index.moves_listeners => {
+                let reply = aws.read_patiently(Api::DescribeTags, json!({ "ResourceArns": [arn] })).await?;
+                (arn.clone(), keyed(&reply["TagDescriptions"][0]["Tags"]))
+            }
+            _ => continue,
+        };
+        let keys: Vec<_> = tags.into_keys().filter(|key| key.starts_with(PREFIX)).collect();
+        calls.extend((!keys.is_empty()).then(|| untag_arn_call(&arn, &keys).input));
     }
     Ok(calls)
 }

@@ -38,13 +38,14 @@ impl Script<'_> {
         let each_call = |is_needed: bool, folder: &str, verb: &str, margin: &str| match is_needed {
             true => format!(
                 "{margin}for CALL in \"$WORK\"/{folder}/*; do\n\
-                 {margin}  [ ! -f \"$CALL\" ] || aws ecs {verb}{flags} --cli-input-json \"file://$CALL\" || exit\n\
+                 {margin}  [ ! -f \"$CALL\" ] || aws {verb}{flags} --cli-input-json \"file://$CALL\" || exit\n\
                  {margin}done\n"
             ),
             false => String::new(),
         };
-        let release = each_call(!self.index.renamed.is_empty(), TAGGINGS, "tag-resource", "  ");
-        let untag = each_call(self.index.is_back, UNTAGGINGS, "untag-resource", "");
+        let release = each_call(!self.index.renamed.is_empty(), TAGGINGS, "ecs tag-resource", "  ");
+        let untag = if self.index.moves_listeners { "elbv2 remove-tags" } else { "ecs untag-resource" };
+        let untag = each_call(self.index.is_back, UNTAGGINGS, untag, "");
         let shallow = if self.options.shallow { " --shallow" } else { "" };
         let (steps, digest) = (quoted(&format!("--steps={}", out.display())), self.digest);
         format!(

@@ -2,10 +2,11 @@
 
 use super::Options;
 use super::references::{Moving, NewId};
+use crate::blue_green;
 use crate::evaluate::Scope;
 use crate::evaluate::symbols::has_token;
 use crate::template::nested::{join_id, location_property, split_id};
-use crate::template::{MIGRATED_SUFFIX, NATIVE_TYPE, as_function, is_service, migrated_id};
+use crate::template::{MIGRATED_SUFFIX, NATIVE_TYPE, as_function, is_native, is_routing, is_service, migrated_id};
 use anyhow::{Context, Result, bail, ensure};
 use ecs_delta_handler::json::JsonExt;
 use serde_json::Value;
@@ -89,8 +90,17 @@ fn renames(scope: &Scope, options: &Options) -> Result<BTreeMap<String, String>>
 
 fn chosen(scope: &Scope, options: &Options, renames: &BTreeMap<String, String>) -> Result<BTreeSet<String>> {
     let file = &scope.template.source.name;
-    let wanted = if options.back { "ecs-delta service" } else { NATIVE_TYPE };
-    let movable = scope.all_resources(|_, it| is_service(it) && (it["Type"] == NATIVE_TYPE) != options.back);
+    let any_routing = || scope.all_resources(|_, it| is_routing(it));
+    let (wanted, mut movable) = match (options.listeners, options.back) {
+        (false, back) => {
+            (if back { "ecs-delta service" } else { NATIVE_TYPE }, scope.all_resources(|_, it| is_service(it)))
+        }
+        (true, true) => ("ecs-delta listener or rule", any_routing()),
+        // Its service may be in another stack.
+        (true, false) if !options.resource.is_empty() => ("native listener or rule", any_routing()),
+        (true, false) => ("native listener or rule of a blue/green service", blue_green::listeners_and_rules(scope)),
+    };
+    movable.retain(|id| is_native(scope.resource(id)) != options.back);
     let mut ids: BTreeSet<String> = movable.into_iter().chain(renames.keys().cloned()).collect();
     let unread: String = Selection::unread(scope).iter().map(|sentence| format!(" {sentence}")).collect();
     ensure!(!ids.is_empty(), "{file} has no {wanted} to migrate.{}", scope.context.symbols.reveal(&unread));

@@ -4,11 +4,11 @@ use super::Form;
 use super::references::{ARN_SUFFIX, Definition, Moving, NAME_SUFFIX, Redirect};
 use crate::evaluate::symbols::has_token;
 use crate::template::nested::join_id;
-use crate::template::{CUSTOM_TYPE, NATIVE_TYPE, REGISTRY_TYPE, SERVICE_TOKEN_EXPORT};
+use crate::template::{REGISTRY_TYPE, SERVICE_TOKEN_EXPORT, is_native, is_service, kind_of};
 use anyhow::{Result, ensure};
 use ecs_delta_handler::arn::name_of;
 use ecs_delta_handler::json::JsonExt;
-use ecs_delta_handler::model::Controller;
+use ecs_delta_handler::model::{Controller, ResourceKind};
 use ecs_delta_handler::policy::{ROWS, Route};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -56,11 +56,16 @@ impl Step {
         // No default even then: a forgotten value should stop the deployment before it starts.
         let or_empty =
             if moving.scope.resource(service)["Condition"].is_null() { "" } else { ", or empty if there is none" };
-        let description = format!("The {what} of the running service {service}{or_empty}");
+        let noun = kind(moving.scope.resource(service)).noun();
+        let description = format!("The {what} of the running {noun} {service}{or_empty}");
         self.template["Parameters"][&parameter] = json!({ "Type": "String", "Description": description });
         self.parameters.push(LiveValue { parameter, service: join_id(&moving.stack, service), is_name });
         Ok(())
     }
+}
+
+fn kind(resource: &Value) -> ResourceKind {
+    kind_of(resource).unwrap_or(ResourceKind::Service)
 }
 
 fn check_free(moving: &Moving, service: &str, name: &str) -> Result<()> {
@@ -85,7 +90,10 @@ fn edited(moving: &Moving, template: &Value, change: impl Fn(&mut Value)) -> Res
 }
 
 fn retaining(moving: &Moving) -> Result<Step> {
-    let purpose = "keeps the service if its resource leaves the stack";
+    let purpose = match moving.is_listeners() {
+        true => "keeps each listener and rule if its resource leaves the stack",
+        false => "keeps the service if its resource leaves the stack",
+    };
     Ok(Step::new("1-retain", purpose, edited(moving, &moving.template.value, retain)?))
 }
 
@@ -98,21 +106,27 @@ pub fn forward(moving: &Moving, form: Form) -> Result<Vec<Step>> {
     let mut redirected = moving.template.value.clone();
     moving.redirect(&mut redirected, Redirect::ToAdopter)?;
     let converted = edited(moving, &redirected, |resource| match form {
-        _ if resource["Type"] != NATIVE_TYPE => {}
+        _ if !is_native(resource) => {}
         Form::Registry => resource["Type"] = REGISTRY_TYPE.into(),
         Form::Custom => {
-            resource["Type"] = CUSTOM_TYPE.into();
+            resource["Type"] = kind(resource).custom_type().into();
             resource["Properties"]["ServiceToken"] = json!({ "Fn::ImportValue": SERVICE_TOKEN_EXPORT });
         }
     })?;
-    let mut adopt =
-        Step::new(ADOPT, "hands the running service to ecs-delta, under a new logical id", converted.clone());
+    let purpose = match moving.is_listeners() {
+        true => "hands each to ecs-delta under a new logical id, with its ARN and its weights",
+        false => "hands the running service to ecs-delta, under a new logical id",
+    };
+    let mut adopt = Step::new(ADOPT, purpose, converted.clone());
     let mut own = Step::new("3-own", "ends the adoption; keep this one as your template", converted);
 
     let mut unnamed = Vec::new();
     moving.each_definition(&mut adopt.template["Resources"], &mut |definition, resource| {
         retain(resource);
         resource["Properties"]["AdoptExisting"] = true.into();
+        if !is_service(moving.scope.resource(&definition.ids[0])) {
+            return Ok(Some(definition.key.clone()));
+        }
         let known = moving.deployed_arn(&definition.key).map(name_of);
         let name = known.map_or_else(|| name_parameter(definition), Value::from);
         // A parameter may leave the name empty.
@@ -158,7 +172,7 @@ pub fn extra_properties() -> impl Iterator<Item = &'static str> {
 pub fn back(moving: &Moving) -> Result<Vec<Step>> {
     let original = &moving.template.value;
     let make_native = |resource: &mut Value| {
-        resource["Type"] = NATIVE_TYPE.into();
+        resource["Type"] = kind(resource).native_type().into();
         for name in extra_properties().chain(["ServiceToken", "ServiceTimeout"]) {
             resource["Properties"].remove_key(name);
         }

@@ -5,6 +5,7 @@ use super::listeners::{self, Reached};
 use super::live::{self, Lives};
 use super::outcome::Setting;
 use super::preflight::Preflight;
+use super::protected::{self, Protected};
 use super::report::Report;
 use super::subject::{Subject, subjects};
 use super::unseen::Unseen;
@@ -37,7 +38,8 @@ impl<'a> Comparison<'a> {
         let edit = self.edit()?;
         let unseen = Unseen::of(&edit);
         let (subjects, arn_prefix) = (subjects(&edit, &unseen)?, edit.before.arn_prefix());
-        let (lives, listeners) = (live::assign(&subjects, saved)?, listeners::reached(&edit, &subjects));
+        let lives = live::assign(&subjects, saved)?;
+        let listeners = (listeners::reached(&edit, &subjects), protected::edited(&edit));
         Ok(self.report(&subjects, &listeners, &unseen, &lives, &arn_prefix, &Preflight::default()))
     }
 
@@ -47,7 +49,7 @@ impl<'a> Comparison<'a> {
         let unseen = Unseen::of(&edit);
         let (subjects, arn_prefix) = (subjects(&edit, &unseen)?, edit.before.arn_prefix());
         let (lives, declared_names) = (live::fetch(aws, &subjects).await?, definition::declared_names(&edit));
-        let listeners = listeners::reached(&edit, &subjects);
+        let listeners = (listeners::reached(&edit, &subjects), protected::edited(&edit));
         let pseudo = |name: &str| self.context.pseudo.get(name).map_or("", String::as_str);
         let (region, account) = (pseudo("AWS::Region"), pseudo("AWS::AccountId"));
         let report = ask(aws, |seen| {
@@ -86,7 +88,7 @@ impl<'a> Comparison<'a> {
     fn report(
         &self,
         subjects: &[Subject],
-        listeners: &[Reached],
+        (native, protected): &(Vec<Reached>, Vec<Protected>),
         unseen: &Unseen,
         lives: &Lives,
         arn_prefix: &str,
@@ -94,7 +96,8 @@ impl<'a> Comparison<'a> {
     ) -> Report {
         let (context, stack_tags) = (&self.context, &self.stack_tags);
         let mut services = Setting { context, subjects, lives, stack_tags, arn_prefix, preflight }.reports();
-        services.extend(listeners.iter().map(|it| it.report(lives, preflight, &context.symbols)));
+        services.extend(native.iter().map(|it| it.report(lives, preflight, &context.symbols)));
+        services.extend(protected.iter().filter_map(|it| it.report(preflight, &context.symbols)));
         services.extend(unseen.reports(&context.symbols));
         let mut assumptions: Vec<_> =
             context.assumptions.sentences().iter().map(|it| context.symbols.reveal(it)).collect();

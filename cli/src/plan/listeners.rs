@@ -4,50 +4,22 @@
 use super::live::{Lives, Observed};
 use super::preflight::Preflight;
 use super::report::{Action, ServiceReport};
-use super::subject::{Declared, Subject};
-use crate::evaluate::Scope;
+use super::subject::Subject;
+use crate::blue_green::{code_deploy_pairs, pair_of};
 use crate::evaluate::replacement::Edit;
 use crate::evaluate::symbols::Symbols;
-use ecs_delta_core::view::forwarded_to;
+use ecs_delta_core::view::{Router, forwarded_to};
 use ecs_delta_handler::arn::target_group_name;
-use ecs_delta_handler::aws::Api;
-use ecs_delta_handler::json::JsonExt;
 use ecs_delta_handler::live::Live;
-use ecs_delta_handler::model::Controller;
-use serde_json::{Value, json};
+use ecs_delta_handler::model::{Controller, ResourceKind};
+use serde_json::Value;
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
-
-/// Where a type keeps its actions, and how the live ones are read.
-struct Kind {
-    name: &'static str,
-    actions: &'static str,
-    api: Api,
-    ids: &'static str,
-    listed: &'static str,
-}
-
-static KINDS: [Kind; 2] = [
-    Kind {
-        name: "AWS::ElasticLoadBalancingV2::Listener",
-        actions: "DefaultActions",
-        api: Api::DescribeListeners,
-        ids: "ListenerArns",
-        listed: "Listeners",
-    },
-    Kind {
-        name: "AWS::ElasticLoadBalancingV2::ListenerRule",
-        actions: "Actions",
-        api: Api::DescribeRules,
-        ids: "RuleArns",
-        listed: "Rules",
-    },
-];
 
 /// An edited listener or rule, with one service that it sends traffic to.
 pub struct Reached {
     id: String,
-    kind: &'static Kind,
+    kind: ResourceKind,
     arn: Option<String>,
     service: String,
     edited: Vec<String>,
@@ -61,12 +33,13 @@ pub fn reached(edit: &Edit, subjects: &[Subject]) -> Vec<Reached> {
     let (before, mut reached) = (&edit.before, Vec::new());
     let pairs = LazyCell::new(|| {
         let of_groups = code_deploy_pairs(before);
-        let pair = |subject: &Subject| Some((subject.id.clone(), pair_of(subject.before.as_ref()?, &of_groups)?));
+        let pair =
+            |subject: &Subject| Some((subject.id.clone(), pair_of(subject.before.as_ref()?.properties(), &of_groups)?));
         subjects.iter().filter(|subject| subject.after.is_some()).filter_map(pair).collect::<Vec<_>>()
     });
-    for kind in &KINDS {
+    for kind in ResourceKind::ROUTING {
         let is_kept = |id: &String| [before, edit.after()].iter().all(|scope| scope.presence(id) != false);
-        for id in before.all_resources(|_, it| it["Type"] == kind.name).into_iter().filter(is_kept) {
+        for id in before.all_resources(|_, it| it["Type"] == kind.native_type()).into_iter().filter(is_kept) {
             let (old, new) = (before.properties(&id), edit.in_after(|scope| scope.properties(&id)));
             let names: BTreeSet<_> =
                 [&old, &new].into_iter().flat_map(Value::as_object).flat_map(|it| it.keys()).collect();
@@ -76,7 +49,7 @@ pub fn reached(edit: &Edit, subjects: &[Subject]) -> Vec<Reached> {
             }
             for (service, pair) in pairs.iter() {
                 let routed = |side: &Value| -> Vec<String> {
-                    forwarded_to(&side[kind.actions]).filter(|it| pair.contains(*it)).map(String::from).collect()
+                    forwarded_to(&side[kind.actions()]).filter(|it| pair.contains(*it)).map(String::from).collect()
                 };
                 if !routed(&old).is_empty() && !routed(&new).is_empty() {
                     let arn = before.context.physical_ids.get(&id).cloned();
@@ -89,39 +62,6 @@ pub fn reached(edit: &Edit, subjects: &[Subject]) -> Vec<Reached> {
     reached
 }
 
-/// None for a service whose releases move no traffic between target groups.
-fn pair_of(service: &Declared, of_groups: &[BTreeSet<String>]) -> Option<BTreeSet<String>> {
-    let properties = service.properties();
-    let is_rolling = properties.meaning().get("DeploymentConfiguration.Strategy") == "ROLLING";
-    let named = properties.get("LoadBalancers").items().iter().flat_map(|balancer| {
-        [&balancer["TargetGroupArn"], balancer.at("AdvancedConfiguration.AlternateTargetGroupArn")]
-    });
-    let own: BTreeSet<String> = named.filter_map(JsonExt::some_text).map(String::from).collect();
-    let partners = of_groups.iter().filter(|pair| !pair.is_disjoint(&own)).flatten();
-    (!is_rolling || properties.controller() == Controller::CodeDeploy).then(|| partners.chain(&own).cloned().collect())
-}
-
-/// A deployment group knows its two target groups by name, and a listener by `Ref`.
-fn code_deploy_pairs(scope: &Scope) -> Vec<BTreeSet<String>> {
-    let of_type = |name: &str| scope.all_resources(|_, it| it["Type"] == name);
-    let target_groups: Vec<_> = (of_type("AWS::ElasticLoadBalancingV2::TargetGroup").iter())
-        .map(|id| {
-            (
-                [scope.attribute(id, Some("TargetGroupName")), scope.properties(id)["Name"].take()],
-                scope.attribute(id, None),
-            )
-        })
-        .collect();
-    let pair = |id: &String| {
-        let group = scope.properties(id);
-        let names = group.at("LoadBalancerInfo.TargetGroupPairInfoList")[0]["TargetGroups"].items();
-        let is_named =
-            |known: &[Value; 2]| names.iter().any(|it| it["Name"].is_string() && known.contains(&it["Name"]));
-        target_groups.iter().filter(|(known, _)| is_named(known)).map(|(_, arn)| arn.text().into()).collect()
-    };
-    of_type("AWS::CodeDeploy::DeploymentGroup").iter().map(pair).collect()
-}
-
 impl Reached {
     pub fn report(&self, lives: &Lives, preflight: &Preflight, symbols: &Symbols) -> ServiceReport {
         let names = |groups: &[&str]| groups.iter().map(|it| target_group_name(it)).collect::<Vec<_>>().join(" and ");
@@ -132,16 +72,17 @@ impl Reached {
             self.edited.join(", "),
             names(&declared)
         );
+        let router = self.arn.as_ref().and_then(|arn| preflight.router(self.kind, arn));
         let live = if let Some(Observed::Found { live, .. }) = lives.get(service) { Some(live) } else { None };
         let mut report = ServiceReport {
             logical_id: symbols.reveal(&self.id),
-            kind: self.kind.name.into(),
+            kind: self.kind.native_type().into(),
             action: Action::Update,
             headline: symbols.reveal(&format!("update; it may reset where {service}'s traffic goes")),
             is_listener: true,
             ..ServiceReport::default()
         };
-        let verdict = match self.serving(preflight).zip(live) {
+        let verdict = match router.as_ref().and_then(|it| self.serving(it)).zip(live) {
             None => "A release may have moved the tasks to the other target group. With --stack and leave to describe \
                      listeners and rules, plan reads the live weights."
                 .into(),
@@ -149,7 +90,9 @@ impl Reached {
                 let gaining: Vec<_> = declared.iter().copied().filter(|it| !serving.contains(it)).collect();
                 let (now, empty) = (names(&serving), gaining.iter().any(|it| !may_have_tasks(live, it)));
                 if empty {
-                    let way_out = format!("Point its actions at {now} in the same edit, or release once more first.");
+                    let way_out = format!(
+                        "Point its actions at {now} in the same edit, or move it first with `ecs-delta migrate --listeners`."
+                    );
                     let refusal =
                         format!("{lead} Traffic is on {now}, and {} has no tasks. {way_out}", names(&gaining));
                     (report.action, report.refusal) = (Action::Refuse, Some(symbols.reveal(&refusal)));
@@ -166,10 +109,9 @@ impl Reached {
         report
     }
 
-    /// The target groups that have live traffic, where the account says.
-    fn serving<'a>(&self, preflight: &'a Preflight) -> Option<Vec<&'a str>> {
-        let reply = preflight.look_up(self.kind.api, json!({ self.kind.ids: [self.arn.as_ref()?] }))?;
-        let all: Vec<_> = forwarded_to(&reply[self.kind.listed][0][self.kind.actions]).collect();
+    /// The target groups that have live traffic.
+    fn serving<'a>(&self, router: &'a Router) -> Option<Vec<&'a str>> {
+        let all: Vec<_> = forwarded_to(router.actions()).collect();
         let own: Vec<_> = all.iter().copied().filter(|it| self.pair.contains(*it)).collect();
         // The templates may know only one of the two.
         Some(if own.is_empty() { all } else { own }).filter(|serving| !serving.is_empty())

@@ -11,6 +11,7 @@ mod live;
 mod markdown;
 mod outcome;
 mod preflight;
+mod protected;
 mod report;
 mod subject;
 mod text;

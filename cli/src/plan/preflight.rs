@@ -6,10 +6,12 @@ use crate::evaluate::symbols::is_unknown;
 use ecs_delta_core::observe::moved_family;
 use ecs_delta_core::preflight::{self, Inspection};
 use ecs_delta_core::seen::{Halt, Look, Seen, Step};
+use ecs_delta_core::view::Router;
 use ecs_delta_handler::aws::Api;
 use ecs_delta_handler::failure::Failure;
 use ecs_delta_handler::live::Live;
-use ecs_delta_handler::model::Properties;
+use ecs_delta_handler::model::{Properties, ResourceKind};
+use ecs_delta_handler::plan::routing::describe_one_call;
 use ecs_delta_handler::plan::{Release, resting_family};
 use serde_json::Value;
 use std::collections::BTreeSet;
@@ -56,8 +58,14 @@ impl Preflight<'_> {
         self.answer(preflight::definition(seen, name))
     }
 
+    /// A listener or a rule as the account has it.
+    pub fn router(&self, kind: ResourceKind, arn: &str) -> Option<Router> {
+        let call = describe_one_call(kind, arn);
+        Router::all_in(kind, self.look_up(call.api, call.input)?).next()
+    }
+
     /// A read that only the account can answer, and that may be denied.
-    pub fn look_up(&self, api: Api, input: Value) -> Option<&Value> {
+    fn look_up(&self, api: Api, input: Value) -> Option<&Value> {
         self.answer(self.seen?.look_up(api, input))
     }
 

@@ -36,7 +36,7 @@ pub struct ServiceReport {
     pub restarts_tasks: bool,
     /// It is no service, but something that may hold some and could not be looked into.
     pub is_unread: bool,
-    /// It is no service, but a native listener or rule in front of one.
+    /// It is no service, but a listener or a rule.
     pub is_listener: bool,
     pub task_changes: Vec<TaskChange>,
     pub changes: Vec<Line>,

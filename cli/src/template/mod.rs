@@ -10,6 +10,7 @@ pub mod syntax;
 
 use anyhow::{Error, Result, anyhow};
 use ecs_delta_handler::json::JsonExt;
+use ecs_delta_handler::model::ResourceKind;
 use serde_json::Value;
 pub use source::Source;
 use std::fmt::Display;
@@ -116,14 +117,33 @@ pub fn migrated_id(id: &str) -> String {
     stem.map_or_else(|| format!("{id}{MIGRATED_SUFFIX}"), String::from)
 }
 
-/// A native service, or one of ours. The handler serves any `Custom::` name.
-pub fn is_service(resource: &Value) -> bool {
-    match resource["Type"].text() {
-        NATIVE_TYPE | CUSTOM_TYPE | REGISTRY_TYPE => true,
-        other => {
-            other.starts_with("Custom::") && resource["Properties"]["ServiceToken"].to_string().contains("ecs-delta")
+/// What a resource is, if it is one of ours or has a counterpart among them. The handler serves any `Custom::` name.
+pub fn kind_of(resource: &Value) -> Option<ResourceKind> {
+    let (name, properties) = (resource["Type"].text(), &resource["Properties"]);
+    let native = ResourceKind::ROUTING.into_iter().find(|kind| kind.native_type() == name);
+    match ResourceKind::declared(name, properties) {
+        ResourceKind::Service => {
+            let is_served =
+                name.starts_with("Custom::") && properties["ServiceToken"].to_string().contains("ecs-delta");
+            let is_service = is_served || [NATIVE_TYPE, CUSTOM_TYPE, REGISTRY_TYPE].contains(&name);
+            native.or(is_service.then_some(ResourceKind::Service))
         }
+        routing => Some(routing),
     }
+}
+
+/// A native service, or one of ours.
+pub fn is_service(resource: &Value) -> bool {
+    kind_of(resource) == Some(ResourceKind::Service)
+}
+
+/// A listener or a rule, native or ours.
+pub fn is_routing(resource: &Value) -> bool {
+    kind_of(resource).is_some_and(|kind| kind != ResourceKind::Service)
+}
+
+pub fn is_native(resource: &Value) -> bool {
+    kind_of(resource).is_some_and(|kind| resource["Type"] == kind.native_type())
 }
 
 /// Whether a text holds a dynamic reference to a secret.

@@ -1,4 +1,4 @@
-//! What `plan` says of an edit to a native listener or rule in front of a blue/green service.
+//! What `plan` says of an edit to a listener or a rule in front of a blue/green service.
 
 use crate::preflight::{STACK, plan_stack};
 use crate::{SHOP, edited, plan};
@@ -58,12 +58,37 @@ fn an_edit_that_reaches_a_blue_green_services_listener_or_rule_is_a_change() {
     plan(&on_green, &on_https(&on_green), &gate).exits(2).says(&["${Green}"]);
 }
 
+const EXAMPLE: &str = include_str!("../../../examples/blue-green.yaml");
+const NATIVE: &str = "Type: AWS::ElasticLoadBalancingV2::Listener";
+
+fn with_listener(template: &str, old: &str, new: &str) -> String {
+    let (before, listener) = template.split_at(template.find("\n  Listener:").unwrap());
+    before.to_owned() + &edited(listener, old, new)
+}
+
 #[test]
-fn moving_the_blue_green_example_to_https_is_warned_of() {
-    let old = include_str!("../../../examples/blue-green.yaml");
-    let listener = old.find("\n  Listener:").unwrap();
-    let new = format!("{}{}", &old[..listener], old[listener..].replacen("Protocol: HTTP", "Protocol: HTTPS", 1));
-    plan(old, &new, &["--detailed-exitcode"]).exits(2).says(&[WARNING]);
+fn moving_the_blue_green_example_to_https_is_warned_of_only_on_the_native_type() {
+    let https = "Protocol: HTTPS\n      Certificates: [{CertificateArn: shop}]";
+    let gate = ["--detailed-exitcode"];
+    let native = EXAMPLE.replace("Type: Custom::EcsListener", NATIVE);
+    plan(&native, &with_listener(&native, "Protocol: HTTP", https), &gate).exits(2).says(&[WARNING]);
+
+    let ours = plan(EXAMPLE, &with_listener(EXAMPLE, "Protocol: HTTP", https), &gate).exits(2);
+    ours.says(&["update Protocol, Certificates; traffic stays where it is"]).omits(&[WARNING, "replace"]);
+    let bare = with_listener(EXAMPLE, "Protocol: HTTP", "Protocol: HTTPS");
+    plan(EXAMPLE, &bare, &gate).exits(1).says(&["Certificates: a listener for HTTPS needs one"]);
+    plan(EXAMPLE, EXAMPLE, &gate).exits(0);
+}
+
+#[tokio::test]
+async fn with_a_stack_the_removal_of_the_serving_group_from_our_listener_is_refused() {
+    let ours = "Type: Custom::EcsListener\n    Properties: {LoadBalancerArn: shop, Protocol: HTTP, ";
+    let old = edited(&shop(CODE_DEPLOY), &format!("{NATIVE}\n    Properties: {{"), ours);
+    let world = deployed(&old, &fixtures::code_deploy()).await;
+    world.add_group(json!({}));
+    plan_stack(&world, &on_https(&old)).await.exits(0).says(&["update Port"]);
+    let on_green = edited(&old, "TargetGroupArn: !Ref Blue}]}\n  Rule", "TargetGroupArn: !Ref Green}]}\n  Rule");
+    plan_stack(&world, &on_green).await.exits(1).says(&["removes the target group blue, which has live traffic"]);
 }
 
 async fn deployed(template: &str, properties: &serde_json::Value) -> World {

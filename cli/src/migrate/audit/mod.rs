@@ -10,7 +10,7 @@ use crate::account::change_set::{Change, Detail};
 use crate::evaluate::symbols::has_token;
 use crate::template::deployed::is_same;
 use crate::template::nested::{join_id, location_property};
-use crate::template::{as_function, is_service, names_in};
+use crate::template::{as_function, is_service, kind_of, names_in};
 use ecs_delta_handler::json::JsonExt;
 use serde_json::Value;
 
@@ -27,6 +27,10 @@ pub struct Audit<'a> {
     pub moved: Vec<&'a str>,
 }
 
+fn can_move(resource: &Value) -> bool {
+    kind_of(resource).is_some()
+}
+
 fn is_live_parameter(name: &str) -> bool {
     name.ends_with(ARN_SUFFIX) || name.ends_with(NAME_SUFFIX)
 }
@@ -40,7 +44,7 @@ impl Audit<'_> {
     pub fn objection(&self, change: &Change) -> Option<String> {
         let [old, new] = self.templates.map(|template| &template["Resources"][&change.id]);
         let is_placeholder = change.id == PLACEHOLDER && change.kind == "AWS::CloudFormation::WaitConditionHandle";
-        let is_retained = |resource: &Value| is_service(resource) && resource["DeletionPolicy"] == "Retain";
+        let is_retained = |resource: &Value| can_move(resource) && resource["DeletionPolicy"] == "Retain";
         let path = join_id(self.stack, &change.id);
         // The ids that a loop makes were not known without the stack.
         let is_moving = self.index.services.iter().any(|service| *service == path || has_token(service));
@@ -90,11 +94,11 @@ impl Audit<'_> {
     fn essentials(&self, change: &Change, resource: &Value, old: &Value) -> Value {
         let mut resource = resource.clone();
         resource.remove_key("DependsOn");
-        let policies = POLICIES.iter().filter(|_| is_service(old));
+        let policies = POLICIES.iter().filter(|_| can_move(old));
         policies.for_each(|policy| drop(resource.remove_key(policy)));
         let location = location_property(old).filter(|_| self.index.takes_part(self.stack, &change.id));
         let Some(properties) = resource.get_mut("Properties").and_then(Value::as_object_mut) else { return resource };
-        if is_service(old) && !old["Properties"]["AdoptExisting"].is_null() {
+        if can_move(old) && !old["Properties"]["AdoptExisting"].is_null() {
             properties.retain(|name, _| name != "AdoptExisting" && name != "ServiceName");
         }
         if let Some(location) = location {
@@ -107,7 +111,7 @@ impl Audit<'_> {
 
     fn differ_only_in_references(&self, old: &Value, new: &Value) -> bool {
         let is_moving = |name: &str| {
-            is_live_parameter(name) || self.templates.iter().any(|template| is_service(&template["Resources"][name]))
+            is_live_parameter(name) || self.templates.iter().any(|template| can_move(&template["Resources"][name]))
         };
         let is_reference = |value: &Value, other: &Value| {
             // AWS::LanguageExtensions folds any function of known parameters into text.
