@@ -63,11 +63,11 @@ test-live: package .tools/check/installed .tools/sam/installed
 
 # The long deterministic simulation: see docs/guarantees.md.
 simulate: build
-	target/release/simulate --from $(FROM) --seeds $(SEEDS)
+	target/release/simulate --from $(FROM) --seeds $(SEEDS) $(if $(LISTENERS),--listeners)
 
 replay:
 	cargo build --workspace --bins --locked
-	target/debug/simulate --replay $(SEED)
+	target/debug/simulate --replay $(SEED) $(if $(LISTENERS),--listeners)
 
 # Breaks the machines in a random sample of ways, in a copy of the source, and fails unless the core's own
 # tests catch 90% of the mutants that compile. A timeout counts as a miss. SEED=N draws a sample again.

@@ -9,7 +9,7 @@ import pytest
 from cfnlint.schema import PROVIDER_SCHEMA_MANAGER
 
 from support.offline import REGION
-from support.paths import RUN_CFN, SCHEMA
+from support.paths import ROOT, RUN_CFN, SCHEMA
 from support.processes import run
 
 OURS = json.loads(SCHEMA.read_text())
@@ -44,6 +44,29 @@ def test_it_is_the_native_shape_plus_our_properties():
     assert OURS["properties"].keys() - NATIVE["properties"].keys() == ADDED
     native_part = OURS | {"properties": {name: OURS["properties"][name] for name in OURS["properties"].keys() - ADDED}}
     assert shapes(native_part) == expected
+
+
+@pytest.mark.parametrize(("name", "required"), [("Listener", {"Port", "Protocol"}), ("ListenerRule", {"ListenerArn"})])
+def test_a_listener_and_a_rule_have_the_native_shape_plus_adoption(name, required):
+    def accepted(schema, node):
+        """We require what identifies one, and take a session's timeout as a number in both."""
+        found = shapes(schema, node)
+        found[""] = {"required": set(found[""]["required"]) | required}
+        for path, keywords in found.items():
+            for keyword in ("$ref", "additionalProperties", "patternProperties"):
+                keywords.pop(keyword, None)
+            if keywords.get("minLength") == 0 or keywords.get("minItems") == 0:
+                keywords.pop("minLength", None), keywords.pop("minItems", None)
+            if path.endswith("/SessionTimeout"):
+                keywords["type"] = "integer"
+        return found
+
+    native = PROVIDER_SCHEMA_MANAGER.get_resource_schema(REGION, f"AWS::ElasticLoadBalancingV2::{name}").schema
+    expected = accepted(native, native) | {"/AdoptExisting": {"type": "boolean"}}
+    for attribute in names(native["readOnlyProperties"]):
+        del expected[f"/{attribute}"]
+    ours = json.loads((ROOT / "core/src/model/listeners.json").read_text())
+    assert accepted(ours, ours["definitions"][name]) == expected
 
 
 def test_attributes_are_the_native_ones():

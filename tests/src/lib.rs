@@ -5,6 +5,7 @@ pub mod fixtures;
 pub mod generate;
 pub mod network;
 pub mod permissions;
+pub mod routing;
 pub mod scenario;
 pub mod server;
 pub mod shared_definition;

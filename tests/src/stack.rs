@@ -37,6 +37,8 @@ pub struct Stack {
     pub form: Form,
     pub id: String,
     pub logical_id: String,
+    /// The custom form's type name.
+    pub custom_type: &'static str,
     pub physical_id: String,
     /// What the stack holds to be deployed.
     pub properties: Value,
@@ -163,16 +165,23 @@ pub fn appspec(input: &Value) -> Value {
     serde_json::from_str(input["revision"]["appSpecContent"]["content"].text()).expect("the AppSpec is JSON")
 }
 
-/// None for a read, for log delivery, and for a write of bookkeeping alone.
+/// None for a read, for log delivery, and for a write that is only bookkeeping or only asks for a reply.
 pub fn essence(call: &Call) -> Option<Value> {
     let mut input = call.input.clone();
-    for address in ["cluster", "service", "resourceArn"] {
+    for address in ["cluster", "service", "resourceArn", "ResourceArns", "ListenerArn", "RuleArn"] {
         input.remove_key(address);
     }
-    if let Some(tags) = input.get_mut("tags").and_then(Value::as_array_mut) {
-        tags.retain(|tag| !tag["key"].text().starts_with("ecs-delta:"));
+    for (list, key) in [("tags", "key"), ("Tags", "Key")] {
+        if let Some(tags) = input.get_mut(list).and_then(Value::as_array_mut) {
+            tags.retain(|tag| !tag[key].text().starts_with("ecs-delta:"));
+        }
     }
-    let bookkeeping = call.api == "TagResource" && input["tags"].is_blank();
+    let bookkeeping = match call.api.as_str() {
+        "TagResource" => input["tags"].is_blank(),
+        "AddTags" => input["Tags"].is_blank(),
+        "ModifyListener" => input.is_blank(),
+        _ => false,
+    };
     (call.write && call.service != "logs" && !bookkeeping).then(|| json!({ &call.api: input }))
 }
 
@@ -194,6 +203,7 @@ impl Stack {
                 "arn:aws:cloudformation:us-east-1:123456789012:stack/{name}/00000000-0000-0000-0000-000000000000"
             ),
             logical_id: "Service".into(),
+            custom_type: "Custom::EcsService",
             physical_id: String::new(),
             properties: Value::Null,
             tags: json!({}),
@@ -291,7 +301,7 @@ impl Stack {
         self.send_rollback().await
     }
 
-    async fn send_rollback(&mut self) -> Answer {
+    pub async fn send_rollback(&mut self) -> Answer {
         self.lead_in().await;
         let answer = self.send(self.event("Update", &self.before.0, true), None).await;
         self.set_status(if answer.succeeded() { "UPDATE_ROLLBACK_COMPLETE" } else { "UPDATE_ROLLBACK_FAILED" });
@@ -368,7 +378,7 @@ impl Stack {
                 "ResponseURL": format!("{}/answers/{request}?{query}", self.world.endpoint),
                 "StackId": self.id,
                 "RequestId": request,
-                "ResourceType": "Custom::EcsService",
+                "ResourceType": self.custom_type,
                 "LogicalResourceId": self.logical_id,
                 "PhysicalResourceId": id,
                 "ResourceProperties": spelt(&self.properties, "ServiceToken", token),

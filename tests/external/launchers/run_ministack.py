@@ -3,7 +3,7 @@
 Its CloudFormation engine, custom resource protocol and Lambda runtime are left as they are, but for the
 two corrections below. It has no CodeDeploy, and its own ECS accepts what the real one refuses, so this
 bridges clusters, task definitions, native services, applications and deployment groups to the simulator
-at AWS_ENDPOINT_URL_ECS.
+at AWS_ENDPOINT_URL_ECS. Its listeners keep no weights, so BRIDGE_LISTENERS sends the native ones there too.
 """
 
 import os
@@ -15,6 +15,7 @@ from ministack.services.cloudformation import _stacks, provisioners
 from ministack.services.cloudformation.handlers import _ACTION_HANDLERS, _describe_stacks
 from ministack.services.cloudformation.provisioners import _RESOURCE_HANDLERS, _update_resource
 
+from support.ministack import client
 from support.simulator import CODEDEPLOY, ECS, Simulator
 
 # Accepted, and nothing more.
@@ -91,6 +92,24 @@ def deleting(service, api, key):
     return lambda physical_id, _properties: call(service, api, {key: physical_id})
 
 
+def bridged_routing(noun):
+    """The native listener or rule. It creates, deletes and imports, and stands for nothing else of AWS's handler."""
+    key = f"{noun}Arn"
+
+    def send(verb, **members):
+        return getattr(client("elbv2", os.environ["AWS_ENDPOINT_URL_ECS"]), f"{verb}_{noun.lower()}")(**members)
+
+    def create(_logical_id, properties, _stack):
+        arn = send("create", **{name: it for name, it in properties.items() if name != "Tags"})[f"{noun}s"][0][key]
+        return arn, {key: arn}
+
+    return {
+        "create": create,
+        "delete": lambda arn, _properties: send("delete", **{key: arn}),
+        "import": lambda identifier: (identifier[key], identifier),
+    }
+
+
 def register_type(logical_id, properties, stack):
     """A test stages a refusal with the role's path."""
     if ":role/refused/" in properties["ExecutionRoleArn"]:
@@ -140,6 +159,9 @@ if __name__ == "__main__":
         _RESOURCE_HANDLERS[resource_type] = {"create": create, "delete": delete}
     _RESOURCE_HANDLERS["AWS::CloudFormation::ResourceVersion"] = {"create": register_type, "delete": deregister_type}
     _RESOURCE_HANDLERS["AWS::ECS::Service"]["import"] = import_native_service
+    if os.environ.get("BRIDGE_LISTENERS"):
+        _RESOURCE_HANDLERS["AWS::ElasticLoadBalancingV2::Listener"] = bridged_routing("Listener")
+        _RESOURCE_HANDLERS["AWS::ElasticLoadBalancingV2::ListenerRule"] = bridged_routing("Rule")
     _ACTION_HANDLERS["DescribeStacks"] = describe_stacks
     provisioners._update_resource = update_nested_resource
     app.main()

@@ -2,6 +2,7 @@
 
 use ecs_delta_handler::json::JsonExt;
 use ecs_delta_tests::fixtures::{CLUSTER, SERVICE, rolling};
+use ecs_delta_tests::routing::{self, certificate, created, path};
 use ecs_delta_tests::scenario::{self, Step};
 use ecs_delta_tests::shared_definition::{PLACEHOLDER, keeping};
 use ecs_delta_tests::stack::{Answer, Form, Stack, appspec, essence};
@@ -30,6 +31,7 @@ async fn main() {
         }
     }
     share_a_task_definition().await;
+    edit_a_listener().await;
     println!("\nEvery story went as expected.");
 }
 
@@ -54,7 +56,29 @@ async fn share_a_task_definition() {
     assert_eq!((release, memory), (7, 1024));
 }
 
-fn report(world: &World, before: &Value, edit: &Value, answer: &Answer) {
+async fn edit_a_listener() {
+    let world = stage("A listener and its rule are edited after a release (Custom::EcsListener)").await;
+    world.control(json!({ "Speed": 600 }));
+    let listener = created(&world, routing::listener()).await;
+    let rule = created(&world, routing::rule(&listener.physical_id)).await;
+    world.start_code_deploy_behind(&listener.physical_id);
+    let release = world.start_pipeline(&world.register("app:2")).expect("the release is accepted");
+    while world.deployment(&release)["completeTime"].is_null() {
+        ecs_delta_handler::clock::sleep(0.1).await;
+    }
+    println!("   (a release has swapped to green, and the template still says blue)");
+    let edits = [json!({ "Certificates": certificate("renewed") }), json!({ "Conditions": path("/v2/*") })];
+    for (mut stack, edit) in [listener, rule].into_iter().zip(edits) {
+        let before = stack.properties.clone();
+        let answer = stack.update(edit.clone()).await.ok();
+        report_calls(&before, &edit, &answer);
+        let weights = world.weights(&stack.physical_id);
+        println!("   outcome  {}, weights {weights}", answer.status);
+        assert_eq!(weights, json!({ "blue": 0, "green": 100 }));
+    }
+}
+
+fn report_calls(before: &Value, edit: &Value, answer: &Answer) {
     let shown = |value: &Value| if value.is_null() { "(absent)".into() } else { brief(value) };
     for (name, value) in edit.as_object().into_iter().flatten() {
         println!("   edit     {name}: {} -> {}", shown(&before[name]), shown(value));
@@ -77,6 +101,10 @@ fn report(world: &World, before: &Value, edit: &Value, answer: &Answer) {
     if !answer.calls.iter().any(|call| call.write) {
         println!("   sent     nothing");
     }
+}
+
+fn report(world: &World, before: &Value, edit: &Value, answer: &Answer) {
+    report_calls(before, edit, answer);
     let service = world.service();
     let same = if answer.physical_id == service["serviceArn"].text() { "same ARN" } else { "another ARN" };
     let running = format!(

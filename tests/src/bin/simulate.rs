@@ -1,7 +1,7 @@
 //! Runs the deterministic simulation over a range of seeds, or replays one aloud.
 
 use clap::Parser;
-use ecs_delta_tests::simulation::{self, History, Kind, Operation, Story, Verdict};
+use ecs_delta_tests::simulation::{self, History, Kind, Operation, Story, Verdict, listeners};
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::ExitCode;
 use std::sync::Mutex;
@@ -28,6 +28,9 @@ struct Arguments {
     /// Send every call through the AWS SDK and the wire protocol, as `make test` does
     #[arg(long)]
     through_sdk: bool,
+    /// Play the stories of listeners and rules, not of services
+    #[arg(long)]
+    listeners: bool,
     /// Print every call, fault and decision of this seed instead
     #[arg(long)]
     replay: Option<u64>,
@@ -39,14 +42,29 @@ type Tally = BTreeMap<String, usize>;
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
-    let passed = arguments.replay.map_or_else(|| sweep(&arguments), replay);
+    let passed = match arguments.replay {
+        Some(seed) => {
+            let lines = tracing_subscriber::fmt::layer().without_time().with_level(false).with_target(false);
+            let ours = Targets::new().with_target(ecs_delta_handler::log::TARGET, tracing::Level::INFO);
+            tracing_subscriber::registry().with(lines).with(ours).init();
+            if arguments.listeners { replay_listener(seed) } else { replay(seed) }
+        }
+        None => sweep(&arguments),
+    };
     if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
+fn replay_listener(seed: u64) -> bool {
+    let story = listeners::Story::from_seed(seed);
+    println!("{story:?}");
+    let findings = listeners::findings(&listeners::run(&story, true));
+    for listeners::Finding { problem, excuse } in &findings {
+        println!("{}: {problem}", excuse.map_or("Violation".into(), |race| format!("Excused as {race:?}")));
+    }
+    findings.iter().all(|finding| finding.excuse.is_some())
+}
+
 fn replay(seed: u64) -> bool {
-    let lines = tracing_subscriber::fmt::layer().without_time().with_level(false).with_target(false);
-    let ours = Targets::new().with_target(ecs_delta_handler::log::TARGET, tracing::Level::INFO);
-    tracing_subscriber::registry().with(lines).with(ours).init();
     let story = Story::from_seed(seed);
     println!("{story:?}");
     let history = simulation::run(&story, true);
@@ -67,8 +85,11 @@ fn sweep(arguments: &Arguments) -> bool {
             if seed >= arguments.from + arguments.seeds {
                 break;
             }
-            let counts = simulation::run_seed(seed, arguments.through_sdk);
-            let counts = counts.map(|(history, verdict)| count(&history, &verdict)).unwrap_or_else(|violation| {
+            let counts = match arguments.listeners {
+                true => listeners::run_seed(seed, arguments.through_sdk).map(|(it, races)| count_listener(&it, &races)),
+                false => simulation::run_seed(seed, arguments.through_sdk).map(|(it, verdict)| count(&it, &verdict)),
+            };
+            let counts = counts.unwrap_or_else(|violation| {
                 println!("{violation}");
                 vec![("violations".into(), 1)]
             });
@@ -114,5 +135,24 @@ fn count(history: &History, verdict: &Verdict) -> Vec<(String, usize)> {
     ];
     let races: BTreeSet<_> = verdict.excused.iter().map(|(race, _)| race).collect();
     let races = races.into_iter().map(|race| (format!("seeds with the race {race:?}"), 1));
+    counts.into_iter().map(|(name, amount)| (name.into(), amount)).chain(races).collect()
+}
+
+fn count_listener(history: &listeners::History, races: &[listeners::Race]) -> Vec<(String, usize)> {
+    let rounds = || history.rounds.iter();
+    let rollbacks = || rounds().filter_map(|it| it.rollback.as_ref());
+    let is_ours =
+        |at: &serde_json::Value| history.writes.iter().any(|it| *at == it.at && it.caller.starts_with("request"));
+    let counts = [
+        ("calls", history.attempts.len()),
+        ("creates that failed", usize::from(!history.create.succeeded())),
+        ("updates", rounds().count()),
+        ("updates that failed", rounds().filter(|it| it.update.status == "FAILED").count()),
+        ("rollbacks", rollbacks().count()),
+        ("rollbacks that failed", rollbacks().filter(|(it, _)| !it.succeeded()).count()),
+        ("shifts by a release", history.reroutings.iter().filter(|it| it["empty"].is_null()).count()),
+        ("writes of the actions", history.reroutings.iter().filter(|it| is_ours(&it["at"])).count()),
+    ];
+    let races = BTreeSet::from_iter(races).into_iter().map(|race| (format!("seeds with the race {race:?}"), 1));
     counts.into_iter().map(|(name, amount)| (name.into(), amount)).chain(races).collect()
 }

@@ -7,6 +7,7 @@ mod edits;
 mod field;
 mod history;
 mod images;
+pub mod listeners;
 mod play;
 mod races;
 mod register;

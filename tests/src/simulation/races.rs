@@ -124,7 +124,10 @@ fn was_released_after_the_last_look(history: &History, operation: &Operation, ca
     let Some(seen) = seen_before(history, call, Field::TASK_DEFINITION) else { return false };
     let release = |revision: &str| history.definitions.get(revision).and_then(release_of);
     let least_seen = register::standing(history, Field::TASK_DEFINITION, seen, None);
-    let least_seen = least_seen.iter().map(|claim| release(claim.value.text())).min().flatten();
+    // What should have been live may have been lost in an earlier blind spot, which is a finding of its own.
+    let deploys = |it: &&Call| ["CreateDeployment", "UpdateService"].contains(&&*it.api) && it.error.is_none();
+    let latest = history.writes.iter().filter(deploys).rfind(|it| it.at <= seen).map(|it| release(&revision_in(it)));
+    let least_seen = least_seen.iter().map(|claim| release(claim.value.text())).chain(latest).min().flatten();
     let mut theirs = register::others(history, Field::TASK_DEFINITION);
     let has_shipped = deployment_in(call).and_then(|id| history.deployments.get(id)).is_some_and(|it| it.succeeded);
     let is_hushed = call.api == "CreateDeployment" && has_shipped && operation.answer.succeeded();

@@ -90,6 +90,7 @@ impl Weather {
                 }
                 Self::Hostile { tags, service, deployments, stack, .. } if read => match call.api {
                     "DescribeServices" => Fault::Apart(Lag { tags: tags.draw(rng), rest: service.draw(rng) }),
+                    "DescribeTags" => Fault::Stale(tags.draw(rng)),
                     "DescribeStacks" => Fault::Stale(stack.draw(rng)),
                     _ => Fault::Stale(deployments.draw(rng)),
                 },

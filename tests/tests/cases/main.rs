@@ -15,6 +15,17 @@ macro_rules! both_forms {
     )*};
 }
 
+/// The same for what only the custom form has.
+macro_rules! custom_form {
+    ($($(#[$doc:meta])* async fn $name:ident() $body:block)*) => {$(
+        $(#[$doc])*
+        #[test]
+        fn $name() {
+            ecs_delta_tests::world::on_virtual_time(async $body);
+        }
+    )*};
+}
+
 mod prelude {
     pub use ecs_delta_handler::clock::sleep;
     pub use ecs_delta_handler::json::JsonExt;
@@ -38,6 +49,9 @@ mod handing_over;
 mod interleavings;
 mod kept_images;
 mod late_deliveries;
+mod listener_lives;
+mod listener_settings;
+mod listener_traffic;
 mod malformed;
 mod notes;
 mod odd_deployments;

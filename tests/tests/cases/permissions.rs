@@ -1,7 +1,7 @@
 //! Every permission is used. The other direction holds in every test: see `ecs_delta_tests::permissions`.
 
 use crate::prelude::*;
-use crate::{handing_over, kept_images, preflight};
+use crate::{handing_over, kept_images, listener_lives, preflight};
 use ecs_delta_tests::generate;
 use ecs_delta_tests::permissions::{self, IMPLIED};
 use std::collections::{BTreeMap, BTreeSet};
@@ -126,6 +126,7 @@ fn every_permission_of_the_schema_and_the_template_is_used() {
                 look_before_releasing(form).await,
                 keep_images(form).await,
                 import_and_move().await,
+                listener_lives::whole_lives().await,
             ] {
                 for (handler, action) in &world.state().actions {
                     used.entry(handler.clone()).or_default().insert(action.clone());

@@ -32,6 +32,13 @@ fn the_first_hostile_seeds_break_no_invariant() {
 }
 
 #[test]
+fn the_first_seeds_of_listeners_break_no_invariant() {
+    let seeds = [0, FIRST_ROUGH_SEED, FIRST_HOSTILE_SEED].into_iter().flat_map(|first| first..first + 50);
+    let violations: Vec<_> = seeds.filter_map(|seed| simulation::listeners::run_seed(seed, true).err()).collect();
+    assert!(violations.is_empty(), "{}", violations.join("\n"));
+}
+
+#[test]
 fn a_seed_replays_exactly() {
     for seed in 0..8 {
         let [first, second] = [(); 2].map(|()| simulation::run(&Story::from_seed(seed), false));
