@@ -18,8 +18,17 @@ pub fn nothing_to_adopt(desired: &Properties, name: &str) -> Failure {
     refusal(Code::NotFound, &cause, "Check ServiceName and Cluster, or remove AdoptExisting to create it")
 }
 
-/// The tags that the service lacks: the template's, the stack's, and the mark of `resource`.
 pub fn adoption_tags(
+    desired: &Properties,
+    live: &Live,
+    resource: &Resource,
+    stack_tags: &Tags,
+) -> Result<Tags, Failure> {
+    tags_to_adopt(desired, live, resource, stack_tags)
+}
+
+/// The tags that it lacks: the template's, the stack's, and the mark of `resource`.
+pub fn tags_to_adopt(
     desired: &Properties,
     live: &impl Tagged,
     resource: &Resource,

@@ -27,7 +27,7 @@ mod writes;
 
 use crate::failure::Failure;
 use crate::policy::Route;
-pub use adopt::{adoption_tags, check_not_anothers, check_owner, nothing_to_adopt};
+pub use adopt::{adoption_tags, check_not_anothers, check_owner, nothing_to_adopt, tags_to_adopt};
 pub use changes::{differences, edit_digest, has_landed, touched};
 pub use create::{assumed_live, check_creatable, create_call, generated_name};
 pub use delete::{Spared, delete_call, reason_to_spare, spared_by_marks};

@@ -14,7 +14,7 @@ use crate::machine::request::Action;
 use crate::machine::scene::Scene;
 use crate::model::tags::fits;
 use crate::plan::routing::{ATTRIBUTES, Edit, PRIORITY, attributes_call, create_call, delete_call, differences};
-use crate::plan::{adoption_tags, merged_tags, tag_arn_call};
+use crate::plan::{merged_tags, tag_arn_call, tags_to_adopt};
 use crate::records::{Journal, Owner};
 use crate::seen::{Halt, Step, wait};
 use crate::time::Seconds;
@@ -129,7 +129,7 @@ fn replaced(scene: &Scene) -> Option<String> {
 /// Writes nothing but tags.
 fn adopt(scene: &Scene, bearing: &mut Bearing, live: &Router) -> Step<String> {
     let (request, stack_tags) = (scene.request, bearing.stack_tags(scene, None).desired);
-    let mut tags = adoption_tags(&request.desired, live, &request.resource, &stack_tags)?;
+    let mut tags = tags_to_adopt(&request.desired, live, &request.resource, &stack_tags)?;
     let has_attributes = !request.desired.get(ATTRIBUTES).is_null();
     let detailed = if has_attributes { look::with_attributes(scene, live)? } else { live.clone() };
     if let Some(owner) = Owner::from_tags(&tags) {
