@@ -63,7 +63,7 @@ const NATIVE: &str = "Type: AWS::ElasticLoadBalancingV2::Listener";
 
 fn with_listener(template: &str, old: &str, new: &str) -> String {
     let (before, listener) = template.split_at(template.find("\n  Listener:").unwrap());
-    before.to_owned() + &edited(listener, old, new)
+    before.to_owned() + &listener.replacen(old, new, 1)
 }
 
 #[test]
@@ -86,7 +86,7 @@ async fn with_a_stack_the_removal_of_the_serving_group_from_our_listener_is_refu
     let old = edited(&shop(CODE_DEPLOY), &format!("{NATIVE}\n    Properties: {{"), ours);
     let world = deployed(&old, &fixtures::code_deploy()).await;
     world.add_group(json!({}));
-    plan_stack(&world, &on_https(&old)).await.exits(0).says(&["update Port"]);
+    plan_stack(&world, &edited(&old, "Port: 80, Default", "Port: 81, Default")).await.exits(0).says(&["update Port"]);
     let on_green = edited(&old, "TargetGroupArn: !Ref Blue}]}\n  Rule", "TargetGroupArn: !Ref Green}]}\n  Rule");
     plan_stack(&world, &on_green).await.exits(1).says(&["removes the target group blue, which has live traffic"]);
 }

@@ -155,6 +155,17 @@ custom_form!(
         assert_eq!(stack.roll_back().await.ok().called(&[]).physical_id, old);
     }
 
+    async fn a_late_delivery_of_a_rollback_does_not_hold_up_the_next_update() {
+        let (_, _, mut rule) = in_front().await;
+        rule.update(json!({ "Priority": 11 })).await.ok();
+        sleep(5.0).await;
+        rule.duplicate_after = Some(20.0);
+        rule.roll_back().await.ok();
+        sleep(5.0).await;
+        rule.lead = 30.0;
+        rule.update(json!({ "Priority": 12 })).await.ok();
+    }
+
     async fn one_that_was_deleted_by_hand_fails_an_update_and_not_its_rollback() {
         let (world, _, mut rule) = in_front().await;
         world.call("DeleteRule", json!({ "RuleArn": rule.physical_id }));

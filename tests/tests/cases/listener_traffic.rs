@@ -81,6 +81,17 @@ custom_form!(
         assert_eq!(world.weights(&stack.physical_id), json!({ "blue": 0, "green": 100, "spare": 0 }));
     }
 
+    async fn a_rollback_does_not_restore_the_groups_of_an_old_read() {
+        let (world, _, mut rule) = in_front().await;
+        let actions = |more: &[(&str, i64)]| json!([forward(&[&[(BLUE, 100), (GREEN, 0)], more].concat())]);
+        rule.update(json!({ "Actions": actions(&[(SPARE, 0)]) })).await.ok();
+        sleep(5.0).await;
+        world.inject(|_, call| if call.api == "DescribeRules" { Fault::Stale(60.0) } else { Fault::None });
+        rule.update(json!({ "Priority": 11, "Actions": actions(&[]) })).await.ok();
+        rule.roll_back().await.ok();
+        assert_eq!(world.weights(&rule.physical_id)["spare"], 0);
+    }
+
     async fn during_a_canary_only_an_edit_of_the_actions_waits() {
         for is_code_deploy in [true, false] {
             let world = World::in_process().with_shop();

@@ -38,6 +38,14 @@ fn the_first_seeds_of_listeners_break_no_invariant() {
     assert!(violations.is_empty(), "{}", violations.join("\n"));
 }
 
+/// It must not save the first one's new target group as what a rollback returns to.
+#[test]
+fn a_second_delivery_does_not_take_the_first_ones_write_for_drift() {
+    for seed in [1_008_575, 1_008_836] {
+        assert_eq!(simulation::listeners::run_seed(seed, true).map(|(_, races)| races), Ok(Vec::new()));
+    }
+}
+
 #[test]
 fn a_seed_replays_exactly() {
     for seed in 0..8 {

@@ -46,6 +46,13 @@ impl Change {
         let sight = look::existing(scene, &request.physical_id)?;
         let tags = sight.as_ref().map(|sight| sight.tags_as_read.clone()).unwrap_or_default();
         scene.check_not_overtaken(&tags)?;
+        // A late delivery must not so much as raise a fence, which would date it from the stack's next operation.
+        if scene.own_receipt(&tags).is_some_and(|receipt| receipt.settled) {
+            return Ok(End::Finished(String::new()));
+        }
+        if scene.own_journal(&tags).is_some_and(|journal| journal.settled) {
+            return Ok(End::Finished(weight_remark(&request.previous, &request.desired).unwrap_or_default()));
+        }
         if !self.is_committed && (bearing.way_by(scene, tags, None)? == Way::Back) != self.is_rollback {
             *self = Self { is_rollback: !self.is_rollback, ..Self::default() };
         }
@@ -76,9 +83,6 @@ impl Change {
         let (stack_tags, stored) = (bearing.stack_tags_by(scene, tags.clone()), scene.own_journal(tags));
         let live = &detailed(scene, edit, &sight.live)?;
         if !self.is_committed {
-            if stored.as_ref().is_some_and(|journal| journal.settled) {
-                return Ok(remark);
-            }
             let tag_edit = TagEdit::new(edit, &stack_tags);
             let is_idle = edit.rows().is_empty() && tag_edit.is_empty() && !edit.touches("AdoptExisting");
             // Only fresh tags say which of the stack's it has.
@@ -130,7 +134,7 @@ impl Change {
         let view = current.as_ref().unwrap_or(live);
         edit.note(&mut journal, view, current.is_some());
         tags.note(&mut journal, live);
-        let is_surprised = !edit.surprises(view).is_empty();
+        let is_surprised = !edit.surprises(view).is_empty() || !journal.was.is_empty();
         self.journal = Some(journal);
         // The surprise may be another delivery's write. Tags that are newer than this view show its journal.
         if is_surprised {

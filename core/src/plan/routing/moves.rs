@@ -91,7 +91,9 @@ impl Edit<'_> {
         for row in self.rows() {
             let [old, new, now] = [self.previous, self.desired, &live.settings].map(|side| self.shown(row, side));
             if !self.is_surely_live(row, &new, &now, is_current) && (self.touches(row.path) || now != old) {
-                journal.note(row, (now != old).then_some(now), None);
+                // An old read's target groups would pass for a release's doing.
+                let has_drifted = if is_current { now != old } else { !self.is_alike(row, &now, &old) };
+                journal.note(row, has_drifted.then_some(now), None);
             }
         }
     }
