@@ -106,7 +106,8 @@ fn is_blind_spot(history: &History, finding: &Finding) -> bool {
             return fields_in(call).into_iter().filter(|field| field.starts_tasks()).any(is_hidden);
         }
         Problem::OlderImage(call, live) => {
-            return was_released_after_the_last_look(history, &history.operations[finding.index], call, live);
+            return was_released_after_the_last_look(history, &history.operations[finding.index], call, live)
+                || returns_to_before_a_lost_release(history, finding.index, call, live);
         }
         Problem::Duplicate(call) if call.api == "CreateDeployment" => return repairs_an_unseen_release(history, call),
         _ => return false,
@@ -135,6 +136,18 @@ fn was_released_after_the_last_look(history: &History, operation: &Operation, ca
         && release(&revision_in(call)) >= least_seen
         && theirs.any(|claim| release(claim.value.text()) == release(live) && seen <= claim.until)
         && (!is_hushed || history.denies("ListDeployments"))
+}
+
+/// The update superseded that very release in its blind spot, and its rollback returns to the image that it had seen.
+fn returns_to_before_a_lost_release(history: &History, index: usize, call: &Call, live: &str) -> bool {
+    let [.., update, rollback] = &history.operations[..=index] else { return false };
+    let release = |revision: &str| history.definitions.get(revision).and_then(release_of);
+    let has_lost_it = |(sent, _): &(&Call, &str)| {
+        register::others(history, Field::TASK_DEFINITION).any(|claim| claim.value == live && claim.from <= sent.at)
+            && release(&revision_in(sent)) == release(&revision_in(call))
+            && was_released_after_the_last_look(history, update, sent, live)
+    };
+    rollback.kind == Kind::Rollback && history.started_by(&update.answer.request).iter().any(has_lost_it)
 }
 
 /// The sender's last deployment had been built before a release that its look did not show, and it stopped that one.

@@ -19,6 +19,7 @@ mod recover;
 mod revision;
 mod roll_back;
 mod rollout;
+mod routing;
 mod scene;
 mod shift;
 mod stop;

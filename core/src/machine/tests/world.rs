@@ -21,6 +21,8 @@ pub struct World {
     /// The calls of the latest step or run.
     pub looked: Vec<Call>,
     pub sent: Vec<Call>,
+    /// The tags of the one listener or rule.
+    pub router_tags: Tags,
     services: Vec<Value>,
     replies: Vec<(Api, String, Result<Value, AwsError>)>,
 }
@@ -40,8 +42,8 @@ pub fn world() -> World {
         time_limit: 3300.0,
         issued: None,
     };
-    let (looked, sent, services, replies) = Default::default();
-    World { request, now: 1000.0, give_up_at: 4000.0, lags: false, looked, sent, services, replies }
+    let (looked, sent, router_tags, services, replies) = Default::default();
+    World { request, now: 1000.0, give_up_at: 4000.0, lags: false, looked, sent, router_tags, services, replies }
 }
 
 impl World {
@@ -238,9 +240,9 @@ impl World {
         self.looked.iter().filter(|call| call.api == api).count()
     }
 
-    /// The writes other than TagResource.
+    /// The writes other than those that add tags.
     pub fn writes(&self) -> Vec<Api> {
-        self.sent.iter().map(|call| call.api).filter(|api| *api != TagResource).collect()
+        self.sent.iter().map(|call| call.api).filter(|api| ![TagResource, AddTags].contains(api)).collect()
     }
 
     /// The input of the only write of this kind.
@@ -345,6 +347,11 @@ impl World {
     }
 
     fn read(&self, call: &Call) -> Result<Value, AwsError> {
+        if call.api == DescribeTags {
+            let tags: Value =
+                self.router_tags.iter().map(|(key, value)| json!({ "Key": key, "Value": value })).collect();
+            return Ok(json!({ "TagDescriptions": [{ "Tags": tags }] }));
+        }
         if call.api != DescribeServices {
             return Err(AwsError::answered(call.api, 403, "AccessDeniedException", "no"));
         }
@@ -356,6 +363,9 @@ impl World {
     }
 
     fn write(&mut self, call: &Call) -> Result<Value, AwsError> {
+        if call.api == AddTags && !self.lags {
+            self.router_tags.extend(crate::view::keyed(&call.input["Tags"]));
+        }
         let service = self.services.iter_mut().find(|service| service["serviceArn"] == call.input["resourceArn"]);
         if let Some(service) = service.filter(|_| !self.lags) {
             let live = Live::new(service.clone());
