@@ -30,11 +30,11 @@ export function protect(route: CfnResource, options: RouteOptions): void {
 }
 
 function refuseSecretReference(route: CfnResource): void {
-  const actions = JSON.stringify(route.stack.resolve(propertyLayers(route, actionsProperty(route))));
-  if (/\{\{resolve:(secretsmanager|ssm-secure):/.test(actions)) {
+  const layers = [actionsProperty(route), 'Conditions', 'Transforms'].map((name) => propertyLayers(route, name));
+  if (/\{\{resolve:(secretsmanager|ssm-secure):/.test(JSON.stringify(route.stack.resolve(layers)))) {
     throw errorAt(
       route,
-      'its actions refer to a secret, which CloudFormation does not resolve for a custom resource. ' +
+      'its actions or conditions refer to a secret, which CloudFormation does not resolve for a custom resource. ' +
         'Pass it as a NoEcho parameter, or keep it native with EcsDelta.configure(listener, { exclude: true })',
     );
   }

@@ -142,6 +142,11 @@ test('options that would have no effect, or cannot work, stop synthesis', () => 
     canary(stack).listener.addPropertyOverride('DefaultActions.0.AuthenticateOidcConfig', { ClientSecret });
   };
   assert.throws(() => converted(withSecret, { ...PROTECTED, migration: 'retain' }), /Shop\/Http: .*refer to a secret/);
+  const withHeader = (stack: Stack) => {
+    const Values = [SecretValue.secretsManager('origin').unsafeUnwrap()];
+    canary(stack).listener.addPropertyOverride('Conditions', [{ HttpHeaderConfig: { Values } }]);
+  };
+  assert.throws(() => converted(withHeader, PROTECTED), /refer to a secret/);
 });
 
 test("the routes take the service's step, and every reference follows the new logical id", () => {

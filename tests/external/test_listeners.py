@@ -110,8 +110,14 @@ def test_migrated_and_edited_after_a_swap_they_keep_their_arns_and_their_traffic
     assert elb.describe_rules(ListenerArn=listener)["Rules"][0]["Conditions"][0]["Values"] == ["/v2/*"]
     assert (routing(shop), serving(shop, listener)) == ((OURS, arns), {"green"})
 
-    (shop.folder / "app.yaml").write_text(own)
-    shop.shell(shop.migrate("app.yaml", "--listeners", "--back", "--out", "back"))
+    def go_back(text, succeeds):
+        (shop.folder / "app.yaml").write_text(text)
+        return shop.shell(shop.migrate("app.yaml", "--listeners", "--back", "--out", "back"), succeeds)
+
+    assert "would send traffic to blue, and it goes to green now" in go_back(own, succeeds=False)
+    on_green = own.replace(f"'{BLUE}'", BLUE.replace("blue", "green"))
+    deploy(shop, on_green)
+    go_back(on_green, succeeds=True)
     assert routing(shop) == ({f"{path}Delta": kind for path, kind in NATIVE.items()}, arns)
     assert serving(shop, listener) == {"green"}
     assert elb.describe_tags(ResourceArns=[listener])["TagDescriptions"][0]["Tags"] == []

@@ -128,7 +128,8 @@ impl World {
     }
 
     pub fn attributes(&self, listener: &str) -> BTreeMap<String, String> {
-        keyed(&self.call("DescribeListenerAttributes", json!({ "ListenerArn": listener }))["Attributes"])
+        let reply = self.sim.call("test", "DescribeListenerAttributes", json!({ "ListenerArn": listener }));
+        keyed(&reply.unwrap_or_default()["Attributes"])
     }
 }
 

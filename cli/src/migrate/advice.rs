@@ -98,7 +98,8 @@ fn code_deploy_services<'a>(moving: &'a Moving) -> impl Iterator<Item = &'a Stri
 
 fn forward(moving: &Moving, form: Form) -> Vec<String> {
     let mut advice = Vec::new();
-    let is_native = |id: &&String| moving.scope.resource(id)["Type"] == NATIVE_TYPE;
+    let is_native = |id: &&String| crate::template::is_native(moving.scope.resource(id));
+    let other_way = if moving.is_listeners() { "" } else { ", or --form registry" };
     for id in moving.ids.keys().filter(is_native).filter(|_| matches!(form, Form::Custom)) {
         let properties = moving.scope.evaluate(&moving.scope.resource(id)["Properties"]);
         let written = moving.scope.resource(id)["Properties"].as_object().into_iter().flatten();
@@ -107,7 +108,7 @@ fn forward(moving: &Moving, form: Form) -> Vec<String> {
         advice.extend(secure.map(|(name, _)| {
             format!(
                 "{id} has a secretsmanager or ssm-secure reference in {name}, which CloudFormation does not \
-                 resolve for a custom resource. Use a NoEcho parameter, or --form registry."
+                 resolve for a custom resource. Use a NoEcho parameter{other_way}."
             )
         }));
     }

@@ -10,14 +10,15 @@ use crate::evaluate::{Context, Scope};
 use crate::template::Template;
 use crate::template::deployed::packaged;
 use crate::template::nested::{location_property, split_id};
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 use ecs_delta_core::digest::digest;
-use ecs_delta_core::view::keyed;
-use ecs_delta_handler::arn::{ServiceArn, name_of};
+use ecs_delta_core::view::{Router, forwarded_to, keyed};
+use ecs_delta_handler::arn::{ServiceArn, name_of, target_group_name};
 use ecs_delta_handler::aws::{Api, Aws};
 use ecs_delta_handler::json::JsonExt;
 use ecs_delta_handler::live::Live;
 use ecs_delta_handler::model::ResourceKind;
+use ecs_delta_handler::plan::routing::describe_one_call;
 use ecs_delta_handler::plan::{tag_call, untag_arn_call};
 use ecs_delta_handler::records::{Owner, PREFIX, Resource};
 use serde_json::{Value, json};
@@ -136,6 +137,38 @@ impl Request<'_> {
             Some(entry(json!({ "ServiceArn": arn, "Cluster": cluster })))
         };
         Ok(self.step.parameters.iter().filter_map(import).collect())
+    }
+
+    /// An import is followed by an update of the native resource, which may send the template's actions.
+    /// `native` holds the templates that it will have.
+    pub async fn check_traffic(&self, aws: &Aws, native: &Templates) -> Result<()> {
+        let mut context = Context::default();
+        self.stack.inform(aws, &mut context, &[&self.stack.template]).await;
+        let scope = Scope::new(&self.stack.template, &self.stack.arguments, &context)?;
+        let carried = |path: &String| {
+            let live = self.index.steps.iter().flat_map(|step| &step.parameters).find(|it| it.service == *path)?;
+            self.stack.arguments.get(&live.parameter)?.as_ref()
+        };
+        for path in &self.index.services {
+            let arn = self.stack.physical_ids.get(path).or_else(|| carried(path));
+            let Some((arn, kind)) = arn.and_then(|arn| Some((arn, ResourceKind::of_arn(arn)?))) else { continue };
+            let (stack, id) = split_id(path);
+            let resources = scope.in_stack(stack, || scope.expand(&native[stack].value["Resources"], &[]))?;
+            let actions = scope.evaluate_beside(path, &resources[id]["Properties"][kind.actions()]);
+            let call = describe_one_call(kind, arn);
+            let reply = aws.read_patiently(call.api, call.input).await?;
+            let live = Router::all_in(kind, &reply).next().with_context(|| format!("{arn} is gone"))?;
+            let serving: Vec<_> = forwarded_to(live.actions()).collect();
+            if let Some(idle) = forwarded_to(&actions).find(|group| !serving.contains(group)) {
+                bail!(
+                    "{path} would send traffic to {}, and it goes to {} now. The native type may apply that when it \
+                     is imported. Deploy a template that names the live group, or release once more",
+                    target_group_name(&context.symbols.reveal(idle)),
+                    serving.iter().map(|it| target_group_name(it)).collect::<Vec<_>>().join(" and ")
+                );
+            }
+        }
+        Ok(())
     }
 
     /// Takes the old resource's name off each renamed service, which the new one could not adopt otherwise.

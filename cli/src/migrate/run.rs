@@ -4,7 +4,7 @@ use super::index::{Index, Templates};
 use super::position::{self, Position};
 use super::request::{self, Request};
 use super::review::Review;
-use super::steps::ADOPT;
+use super::steps::{ADOPT, IMPORT};
 use crate::account::{Account, Connection, Stack};
 use crate::terminal::{self, counted, printable};
 use anyhow::{Context, Result, bail, ensure};
@@ -147,6 +147,11 @@ impl Run {
         );
         // A later step that cannot be sent should stop the first.
         (*done..self.steps.len()).try_for_each(|number| self.request(number, "", url).input().map(drop))?;
+
+        let import = self.index.steps.iter().position(|step| step.name == IMPORT);
+        if let Some(import) = import.filter(|import| self.index.moves_listeners && done <= import) {
+            request.check_traffic(aws, &self.steps[import]).await?;
+        }
 
         let (mut input, uploads) = request.input()?;
         input["ChangeSetName"] = format!("{prefix}{:.0}", Clock::system().now() * 1e3).into();

@@ -5,6 +5,7 @@ use super::report::{Action, ServiceReport};
 use crate::evaluate::replacement::Edit;
 use crate::evaluate::symbols::{Symbols, is_unknown};
 use crate::template::{is_native, is_routing, kind_of};
+use ecs_delta_core::properties::unresolved_reference;
 use ecs_delta_core::view::Router;
 use ecs_delta_handler::failure::Failure;
 use ecs_delta_handler::model::Properties;
@@ -50,6 +51,7 @@ impl Protected {
             }
             _ => Ok((Action::Delete, "delete".into())),
         };
+        let verdict = self.sides[1].as_ref().map_or(Ok(()), |new| check_references(new, symbols)).and(verdict);
         (report.action, report.headline) = verdict.unwrap_or_else(|refusal| {
             report.refusal = Some(symbols.reveal(&refusal.message));
             (Action::Refuse, "refused".into())
@@ -57,6 +59,13 @@ impl Protected {
         report.logical_id = symbols.reveal(&self.id);
         Some(report)
     }
+}
+
+/// A preview has a symbol where the handler would find the reference.
+fn check_references(properties: &Properties, symbols: &Symbols) -> Result<(), Failure> {
+    let has_one = |value| symbols.inside(value).iter().any(|it| it.secret && it.label.contains("resolve:"));
+    let found = properties.values().as_object().into_iter().flatten().find(|(_, value)| has_one(value));
+    found.map_or(Ok(()), |(name, _)| Err(Failure::invalid(unresolved_reference(name) + ".")))
 }
 
 fn update(

@@ -77,6 +77,8 @@ fn moving_the_blue_green_example_to_https_is_warned_of_only_on_the_native_type()
     ours.says(&["update Protocol, Certificates; traffic stays where it is"]).omits(&[WARNING, "replace"]);
     let bare = with_listener(EXAMPLE, "Protocol: HTTP", "Protocol: HTTPS");
     plan(EXAMPLE, &bare, &gate).exits(1).says(&["Certificates: a listener for HTTPS needs one"]);
+    let secret = with_listener(EXAMPLE, "Port: 80", "Port: 80\n      SslPolicy: '{{resolve:ssm-secure:policy}}'");
+    plan(EXAMPLE, &secret, &gate).exits(1).says(&["SslPolicy: CloudFormation resolves no secure reference"]);
     plan(EXAMPLE, EXAMPLE, &gate).exits(0);
 }
 

@@ -5,6 +5,7 @@ mod members;
 mod routing;
 
 pub(crate) use combinations::has_classic_balancer;
+pub use routing::unresolved_reference;
 
 use crate::failure::Failure;
 use crate::json::JsonExt;

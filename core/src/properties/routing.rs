@@ -27,14 +27,18 @@ pub fn problems(kind: ResourceKind, values: &Value, meaning: &Meaning) -> Vec<St
         if action["Type"] == "forward" && single.is_blank() && !is_symbolic(weighted) {
             found.extend(weighted["TargetGroups"].is_blank().then(|| format!("{path}: needs a target group")));
         }
-        if action.at("AuthenticateOidcConfig.ClientSecret").text().contains("{{resolve:") {
-            found.push(format!(
-                "{path}.AuthenticateOidcConfig.ClientSecret: CloudFormation resolves no secure reference for a custom \
-                 resource; pass the secret in a NoEcho parameter, or set UseExistingClientSecret"
-            ));
-        }
     }
+    let references = values.as_object().into_iter().flatten().filter(|(_, it)| it.to_string().contains("{{resolve:"));
+    found.extend(references.map(|(name, _)| unresolved_reference(name)));
     let nameless = under(values, "ListenerAttributes").into_iter().filter(|(_, it)| it["Key"].is_blank());
     found.extend(nameless.map(|(path, _)| format!("{path}.Key: required, but missing")));
     found
+}
+
+/// It would be sent as the text that it is.
+pub fn unresolved_reference(property: &str) -> String {
+    format!(
+        "{property}: CloudFormation resolves no secure reference for a custom resource; pass the secret in a NoEcho \
+         parameter"
+    )
 }

@@ -306,7 +306,13 @@ fn every_success_is_truthful(history: &History, index: usize, operation: &Operat
             let end = if early { deployment.shifted } else { deployment.ended.filter(|_| deployment.succeeded) };
             end.is_some_and(|end| end <= at)
         });
-        let expected = !started.is_empty() || (operation.touched.contains(&Field::FORCE) && !operation.replaces());
+        // One that it took back for a release which has all that it wanted leaves it nothing to deploy.
+        let is_taken_back = |id: &str| history.writes_of(operation).any(|call| history.stops(call, id));
+        let is_needless = operation.keeps_images()
+            && started.iter().all(|(_, id)| is_taken_back(id))
+            && history.fulfils(operation, crate::fixtures::primary_of(&operation.service)["taskDefinition"].text());
+        let expected = (!started.is_empty() && !is_needless)
+            || (operation.touched.contains(&Field::FORCE) && !operation.replaces());
         let empty =
             operation.kind == Kind::Create && at == operation.answer.ended && operation.service["runningCount"] == 0;
         let taken = history.story.birth == Birth::NameTaken;

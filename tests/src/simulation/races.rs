@@ -371,8 +371,10 @@ fn is_fallback(history: &History, finding: &Finding) -> bool {
             || history.writes.iter().any(|stop| history.stops(stop, id));
         went_back && replaced.is_some_and(|it| it["rolloutState"] != "COMPLETED")
     };
-    let recent = history.operations[..=finding.index].iter().rev().take(2);
-    field.starts_tasks() && recent.flat_map(|it| history.started_by(&it.answer.request)).any(superseded_one)
+    // An earlier operation's write may have landed late.
+    let since = history.operations[finding.index.saturating_sub(1)].answer.began;
+    let started = history.operations[..=finding.index].iter().flat_map(|it| history.started_by(&it.answer.request));
+    field.starts_tasks() && started.filter(|(call, _)| call.at >= since).any(superseded_one)
 }
 
 /// The custom form took an update for a rollback or the reverse, with nothing to tell it otherwise.
@@ -414,10 +416,8 @@ fn is_misdirected(history: &History, finding: &Finding) -> bool {
                 };
                 let mut silent = history.operations[..index].iter().rev().take_while(is_silent);
                 let after_silent_rollback = silent.any(|it| it.kind == Kind::Rollback);
-                // Requests are dated to the second.
-                let is_tied = history.is_rolled_back(index)
-                    && history.operations[index + 1].answer.began.floor() == operation.answer.began.floor();
-                (is_mirror && (operation.cancelled || is_blind))
+                let is_tied = is_tied_with_its_rollback(history, index);
+                (is_mirror && (operation.cancelled || is_blind || is_tied))
                     || (is_all_stale && after_silent_rollback)
                     || (is_blind && (operation.cancelled || is_tied))
             }
@@ -437,12 +437,24 @@ fn is_misdirected(history: &History, finding: &Finding) -> bool {
         | Problem::Straggled(_)
         | Problem::Foreign(_)
         | Problem::OtherService(_)
+        | Problem::OlderImage(..)
         | Problem::Stray(_) => history.operations[..=finding.index].iter().rev().take(2).collect(),
+        // The update's late delivery has filed the operation's one rollback.
+        Problem::Needless(message) if message.contains("does not show a stack operation") => {
+            let update = finding.index.checked_sub(1).filter(|update| is_tied_with_its_rollback(history, *update));
+            Vec::from_iter(update.map(|update| &history.operations[update]))
+        }
         _ => Vec::new(),
     };
     let position =
         |it: &Operation| history.operations.iter().position(|other| other.answer.request == it.answer.request).unwrap();
     history.story.form == Form::Custom && concerned.into_iter().map(position).any(is_misled)
+}
+
+/// Requests are dated to the second.
+fn is_tied_with_its_rollback(history: &History, update: usize) -> bool {
+    let second = |index: usize| history.operations[index].answer.began.floor();
+    history.is_rolled_back(update) && second(update + 1) == second(update)
 }
 
 fn files_a_rollback(call: &Call) -> bool {
@@ -500,7 +512,21 @@ fn has_no_tags(history: &History, finding: &Finding) -> bool {
     let lacks_records =
         |it: &Operation| fullest(it) >= 49 || (fullest(it) >= 47 && history.is_hostile() && is_stale(it));
     match &finding.problem {
-        Problem::Value { field, .. } => suspects(history, finding, *field).iter().any(lacks_records),
+        Problem::Value { field, at, .. } => {
+            let (suspects, so_far) = (suspects(history, finding, *field), &history.operations[..=finding.index]);
+            let is_unrecorded = |(writer, call): (&Operation, &Call)| {
+                let is_missed = |it: &Operation| {
+                    let mut looks = looks(history, &it.answer.request, None, it.answer.ended);
+                    it.answer.began > call.at && looks.any(|look| look.shows(*field) < call.at)
+                };
+                let is_overlooked = |it: &Operation| (writer.answer.ended..call.at).contains(&it.answer.began);
+                (lacks_records(writer) && suspects.iter().any(is_missed))
+                    || so_far.iter().any(|it| is_overlooked(it) && lacks_records(it))
+            };
+            let writes = so_far.iter().flat_map(|it| history.writes_of(it).map(move |call| (it, call)));
+            suspects.iter().any(lacks_records)
+                || writes.filter(|(_, call)| sets(call, *field) && call.at <= *at).any(is_unrecorded)
+        }
         Problem::Duplicate(call) => {
             let since = &history.operations[finding.index.saturating_sub(1)..];
             since.iter().filter(|it| it.answer.began < call.at).any(lacks_records)

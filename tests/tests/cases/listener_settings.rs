@@ -82,7 +82,9 @@ fn listener_edits() -> Vec<Value> {
 fn network_edits() -> Vec<Value> {
     let idle = json!([{ "Key": "tcp.idle_timeout.seconds", "Value": "100" }]);
     let policies = [json!(["HTTP2Only"]), json!(["HTTP1Only"]), Value::Null].map(|it| json!({ "AlpnPolicy": it }));
-    policies.into_iter().chain([idle, Value::Null].map(|it| json!({ "ListenerAttributes": it }))).collect()
+    let on_tcp = json!({ "Protocol": "TCP", "Certificates": null });
+    let attributes = [idle, Value::Null].map(|it| json!({ "ListenerAttributes": it }));
+    policies.into_iter().chain([on_tcp]).chain(attributes).collect()
 }
 
 fn rule_edits() -> Vec<Value> {
@@ -228,7 +230,7 @@ custom_form!(
         listener.update(json!({ "Port": 445, "Certificates": certificate("second") })).await.ok();
         world.call("ModifyListener", json!({ "ListenerArn": arn, "Port": 446 }));
         let restored = json!([{ "ModifyListener": { "Certificates": certificate("first") } }]);
-        listener.roll_back().await.ok().wrote(restored);
+        assert!(listener.roll_back().await.ok().wrote(restored).message.ends_with("left alone: Port."));
     }
 
     async fn what_aws_refuses_fails_the_update_and_its_rollback_writes_nothing() {
@@ -237,10 +239,42 @@ custom_form!(
             (json!({ "Certificates": certificate("missing") }), "CertificateNotFound"),
             (json!({ "ListenerAttributes": [{ "Key": "unknown", "Value": "1" }] }), "InvalidConfigurationRequest"),
         ] {
-            listener.update(edit).await.fails(&[code]);
+            assert_eq!(listener.update(edit).await.fails(&[code]).seconds() > 100.0, code == "CertificateNotFound");
             listener.roll_back().await.ok().called(&[]);
             sleep(5.0).await;
         }
+    }
+
+    async fn a_move_to_tls_which_has_no_attributes_rolls_back() {
+        let world = World::in_process();
+        let idle = json!([{ "Key": "tcp.idle_timeout.seconds", "Value": "100" }]);
+        let on_tcp =
+            json!({ "LoadBalancerArn": NLB, "Protocol": "TCP", "Certificates": null, "ListenerAttributes": idle });
+        let mut stack = created(&world, patched(&listener(), &on_tcp)).await;
+        let before = state(&world, &stack.physical_id);
+        stack
+            .update(json!({ "Protocol": "TLS", "Certificates": certificate("first"), "ListenerAttributes": null }))
+            .await
+            .ok();
+        stack.roll_back().await.ok();
+        assert_eq!(state(&world, &stack.physical_id), before);
+    }
+
+    async fn a_rollback_says_when_a_secret_that_only_aws_had_is_gone() {
+        let (_, _, mut rule) = in_front().await;
+        let to_blue = forward(&[(BLUE, 100), (GREEN, 0)]);
+        let mut keeping = behind_oidc(SECRET, &to_blue);
+        rule.update(json!({ "Actions": keeping })).await.ok();
+        keeping[0] = patched(
+            &keeping[0],
+            &json!({ "AuthenticateOidcConfig": { "ClientSecret": null, "UseExistingClientSecret": true } }),
+        );
+        rule.update(json!({ "Actions": keeping })).await.ok();
+        rule.update(json!({ "Actions": behind_oidc("another-secret", &to_blue) })).await.ok();
+        assert!(rule.roll_back().await.ok().message.ends_with("not restored: ClientSecret."));
+        sleep(5.0).await;
+        rule.update(json!({ "Actions": [to_blue] })).await.ok();
+        rule.roll_back().await.fails(&["no OIDC action is live", "by hand"]);
     }
 
     async fn bad_properties_are_refused_by_name() {
@@ -251,7 +285,8 @@ custom_form!(
             (json!({ "Certificates": null }), "Certificates: a listener for HTTPS needs one"),
             (json!({ "Protocol": "HTTP" }), "Certificates: a listener for HTTP takes none"),
             (json!({ "DefaultActions": [{ "Type": "forward" }] }), "DefaultActions[0]: needs a target group"),
-            (json!({ "DefaultActions": unresolved }), "ClientSecret: CloudFormation resolves no secure reference"),
+            (json!({ "DefaultActions": unresolved }), "DefaultActions: CloudFormation resolves no secure reference"),
+            (json!({ "SslPolicy": "{{resolve:ssm-secure:shop}}" }), "SslPolicy: CloudFormation resolves no"),
         ] {
             listener.update(edit).await.refused(&[fragment]);
             listener.roll_back().await.ok().called(&[]);

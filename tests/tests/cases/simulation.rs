@@ -46,6 +46,24 @@ fn a_second_delivery_does_not_take_the_first_ones_write_for_drift() {
     }
 }
 
+/// No finding is about `field`, excused or not.
+fn keeps_right(seed: u64, field: &str) {
+    let (_, verdict) = simulation::run_seed(seed, true).unwrap();
+    assert!(!format!("{:?}", verdict.excused).contains(field), "{:?}", verdict.excused);
+}
+
+/// The retry cannot read the revision that its first attempt made.
+#[test]
+fn a_retry_keeps_the_journals_note_of_what_only_a_revision_shows() {
+    keeps_right(114_014_825, "GatewayConnectors");
+}
+
+/// The next update reverses the edit, on a view from before the traffic shifted.
+#[test]
+fn a_deployment_found_without_a_journal_still_dates_later_views() {
+    keeps_right(114_006_593, "TaskDefinition");
+}
+
 #[test]
 fn a_seed_replays_exactly() {
     for seed in 0..8 {

@@ -36,6 +36,8 @@ pub struct Change {
     journal: Option<Journal>,
     /// The journal is settled on, and with it the way.
     is_committed: bool,
+    /// The settings that a rollback leaves, because somebody has changed them since the update.
+    left: Vec<String>,
     writer: Writer,
 }
 
@@ -176,7 +178,9 @@ impl Change {
             };
             let may_not_have_landed = edit.surprises(live).into_iter().any(is_in_replies);
             let current = self.vouch(scene, edit, live, &edit.changed_since(&journal, live), may_not_have_landed)?;
-            self.journal = Some(edit.narrowed(&journal, current.as_ref().unwrap_or(live), current.is_some()));
+            let view = current.as_ref().unwrap_or(live);
+            self.left = edit.changed_since(&journal, view).iter().map(|row| row.path.into()).collect();
+            self.journal = Some(edit.narrowed(&journal, view, current.is_some()));
             self.is_committed = true;
             return Err(Halt::Again);
         }
@@ -195,14 +199,29 @@ impl Change {
         if !journal.operation.is_empty() {
             scene.seen.try_send(tag_arn_call(live.arn(), &receipt.to_tags()))?;
         }
+        Ok(self.shortfalls(edit, &journal).join(" "))
+    }
+
+    /// What a rollback has not restored.
+    fn shortfalls(&self, edit: Edit, journal: &Journal) -> Vec<String> {
         let is_lost = |row: &&Row| journal.lost.contains(row.code) || journal.operation.is_empty();
-        let lost = rows_of(live.kind()).iter().filter(|row| journal.has_written(row)).filter(is_lost);
-        Ok(match lost.map(|row| row.path).collect::<Vec<_>>().join(", ") {
-            paths if paths.is_empty() => paths,
-            paths => {
-                format!("There was no room to save what was live, so the old template's values are back: {paths}.")
-            }
-        })
+        let lost = rows_of(edit.desired.kind()).iter().filter(|row| journal.has_written(row)).filter(is_lost);
+        let lists = [
+            (
+                "There was no room to save what was live, so the old template's values are back",
+                lost.map(|row| row.path).collect(),
+            ),
+            ("Changed since the update, and so left alone", self.left.iter().map(String::as_str).collect()),
+            (
+                "Not in the old template, and so not restored",
+                Vec::from_iter(edit.loses_secret(journal).then_some("ClientSecret")),
+            ),
+        ];
+        lists
+            .iter()
+            .filter(|(_, paths)| !paths.is_empty())
+            .map(|(lead, paths)| format!("{lead}: {}.", paths.join(", ")))
+            .collect()
     }
 }
 

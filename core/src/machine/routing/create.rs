@@ -1,7 +1,7 @@
 //! Makes a listener or a rule, for a Create or a replacement, or adopts the one that is there.
 
 use super::look;
-use super::writer::overcome;
+use super::writer::{overcome, send};
 use crate::arn::load_balancing_resource;
 use crate::aws::ErrorKind;
 use crate::failure::{Code, Failure};
@@ -87,7 +87,7 @@ impl Create {
                 look::standing_priority(scene, &read, request.previous.get(PRIORITY), &mut self.doubting_since)?;
             old = look::current(scene, &read, &priority)?.or(Some(read));
         }
-        let reply = scene.seen.send(overcome(scene, create_call(edit, old.as_ref(), &tags))?)?;
+        let reply = send(scene, overcome(scene, create_call(edit, old.as_ref(), &tags))?)?;
         self.in_doubt |= reply.as_ref().map_or_else(|error| error.may_have_landed(), |_| true);
         match reply {
             // It may be this request's own, or its parent may be too new to show.

@@ -47,9 +47,13 @@ pub fn not_shown_yet<T>(scene: &Scene) -> Step<T> {
     wait(pacing::again(scene.now - scene.started), note)
 }
 
+/// A TLS listener has none, and AWS refuses to describe them (terraform-provider-aws, listener.go).
 pub fn with_attributes(scene: &Scene, live: &Router) -> Step<Router> {
-    let call = Call::new(Api::DescribeListenerAttributes, json!({ "ListenerArn": live.arn() }));
-    read(scene, call)?.map_or_else(|| not_shown_yet(scene), |reply| Ok(live.with(ATTRIBUTES, &reply["Attributes"])))
+    match scene.seen.look(Need::Once, Api::DescribeListenerAttributes, json!({ "ListenerArn": live.arn() }))? {
+        Err(error) if error.means_listener_or_rule_is_gone() => not_shown_yet(scene),
+        Err(error) if error.kind == ErrorKind::Refused => Ok(live.clone()),
+        reply => Ok(live.with(ATTRIBUTES, &reply?["Attributes"])),
+    }
 }
 
 /// The first thing that `pick` finds on a listing's pages.
@@ -100,7 +104,7 @@ pub fn be_patient(scene: &Scene, since: &mut Option<Seconds>, path: &str) -> Ste
 /// None if AWS refuses a write that changes nothing: no source says that it takes one.
 pub fn current(scene: &Scene, live: &Router, priority: &Value) -> Step<Option<Router>> {
     let reply = match scene.seen.send(probe_call(live, priority))? {
-        Err(error) if error.kind == ErrorKind::Refused && error.code == "ValidationError" => return Ok(None),
+        Err(error) if error.kind == ErrorKind::Refused && !error.means_listener_or_rule_is_gone() => return Ok(None),
         reply => reply?,
     };
     let unshown = [ATTRIBUTES, "Transforms"].into_iter();

@@ -1,14 +1,15 @@
 //! Sends what a journal notes, or undoes it: tags, priority, settings and attributes, in that order.
 
 use super::look;
+use crate::aws::Call;
 use crate::machine::books::owner_update;
-use crate::machine::pacing::{self, NEAR};
+use crate::machine::pacing::{self, HICCUP, NEAR};
 use crate::machine::scene::Scene;
 use crate::plan::StackTags;
 use crate::plan::routing::{ATTRIBUTES, Edit, Move, Obstacle, PRIORITY, TagEdit};
 use crate::plan::routing::{attributes_call, modify_call, probe_call, without_idle_resets};
 use crate::records::Journal;
-use crate::seen::{Halt, Step, wait};
+use crate::seen::{Halt, Reply, Step, wait};
 use crate::time::Seconds;
 use crate::view::{Router, Tagged};
 use serde::{Deserialize, Serialize};
@@ -52,7 +53,7 @@ impl Writer {
             Stage::Done => return Ok(()),
         };
         for call in calls {
-            scene.seen.send(call)??;
+            send(scene, call)??;
         }
         self.stage = next;
         // Which attributes a listener has depends on its protocol.
@@ -69,6 +70,16 @@ impl Writer {
             None => look::standing_priority(scene, live, edit.desired.get(PRIORITY), &mut self.doubting_since)?,
         };
         Ok(look::current(scene, live, &priority)?.unwrap_or_else(|| live.clone()))
+    }
+}
+
+/// A certificate that was made a moment ago may not be visible yet (terraform-provider-aws, listener.go).
+pub fn send<'a>(scene: &Scene<'a>, call: Call) -> Step<Reply<'a>> {
+    match scene.seen.send(call)? {
+        Err(error) if error.code == "CertificateNotFound" && scene.is_patient(scene.started, HICCUP) => {
+            wait(pacing::again(scene.now - scene.started).max(NEAR), format!("Waiting to try again: {error}"))
+        }
+        reply => Ok(reply),
     }
 }
 

@@ -185,9 +185,9 @@ fn actions_are_built_on_a_writes_reply_and_wait_for_a_split_in_either_view() {
     }
     let w = &mut of(Rule);
     w.wants("Actions", sticky(split(1, 0)))
-        .answers(SetRulePriorities, "PriorityInUse")
+        .answers(SetRulePriorities, "RuleNotFound")
         .finish()
-        .is("fail *PriorityInUse*");
+        .is("fail *RuleNotFound*");
     w.answers(SetRulePriorities, "ValidationError").finish().is("ok");
     assert_eq!(w.input(ModifyRule)["Actions"], sticky(split(1, 0)));
 }
@@ -234,7 +234,8 @@ fn a_rollback_reverts_what_landed_once_and_leaves_what_others_changed() {
     for (port, reverts) in [(81, true), (80, false), (90, false)] {
         let (w, live) = (&mut of(Listener), template(Listener).with("Port", port));
         w.wants("Port", 81).finish().is("ok");
-        w.rolling_back().reads_as(live.clone()).answers_with(live).finish().is("ok");
+        w.rolling_back().reads_as(live.clone()).answers_with(live);
+        w.finish().is(if port == 90 { "ok *left alone: Port." } else { "ok" });
         assert_eq!(w.input(ModifyListener)["Port"] == 80, reverts);
         let Receipt { undoes, edit, started, stack, filed, .. } = Receipt::from_tags(&w.router_tags).unwrap();
         assert_eq!((undoes.as_deref(), edit, started, filed), (Some(ME), w.request.edit(), 1010.0, 1010.0));

@@ -22,9 +22,13 @@ impl Writer {
             Some(index) => &plan.writes[..index.max(1)],
             None => &plan.writes[..],
         };
+        let earlier = journal.clone();
         batch.iter().for_each(|write| plan::note_overwritten(&mut journal, situation, plan, write));
         for row in ROWS.iter().filter(|row| self.is_revision_hidden && row.source == Source::Revision) {
-            if journal.has_written(row) && !journal.lost.contains(row.code) {
+            // An earlier attempt has seen the revision from before its write, and the hidden one may be its own.
+            if earlier.has_written(row) && !earlier.lost.contains(row.code) {
+                journal.note(row, earlier.was.get(&row.code).cloned(), earlier.put.get(&row.code).cloned());
+            } else if journal.has_written(row) && !journal.lost.contains(row.code) {
                 journal.lose(row.code);
             }
         }

@@ -161,6 +161,7 @@ impl Writer {
         self.learnt.applied.extend(ROWS.iter().filter(is_carried).map(|row| row.code));
         if ours && self.books.receipt.as_ref().is_none_or(|receipt| receipt.deployment.is_none()) {
             let base = self.books.journal.as_ref().and_then(|it| it.launch.as_ref()).map(|launch| launch.base.clone());
+            let base = base.or_else(|| replaced_by(live, id));
             let mark = self.evidence.latest_mark(live);
             let receipt = self.amend(scene);
             (receipt.deployment, receipt.base, receipt.mark) = (Some(id.into()), base.filter(|_| is_shift), Some(mark));
@@ -182,4 +183,10 @@ impl Writer {
         let runs = runs.map(String::from);
         Ok(Subject::Shift(Shift { withdrawn, runs, ..Shift::new(id, group, self.is_rollback(), live, scene.now) }))
     }
+}
+
+/// The task set that a deployment is about to replace, where a view shows both.
+fn replaced_by(live: &Live, deployment: &str) -> Option<String> {
+    let new = live.fleets().find(|fleet| fleet.made_by() == Some(deployment))?;
+    live.primary().filter(|primary| primary.created() < new.created()).map(|primary| primary.id().into())
 }

@@ -132,3 +132,16 @@ pub(super) fn with_secret(actions: &Value, live: &Router, [previous, desired]: [
         }
     })
 }
+
+/// AWS forgets a secret along with its action.
+pub(super) fn check_secret(actions: &Value, live: &Router) -> Result<(), Failure> {
+    if client(actions)["UseExistingClientSecret"] == true && client(live.actions()).is_null() {
+        let cause = "no OIDC action is live whose secret could be kept, and the template has no ClientSecret";
+        return Err(Failure::refusal(
+            live.kind().actions(),
+            cause,
+            "Give it one, or put the action back by hand and try again",
+        ));
+    }
+    Ok(())
+}

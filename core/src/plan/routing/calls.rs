@@ -1,6 +1,6 @@
 //! The calls for a listener or a rule.
 
-use super::actions::{Obstacle, carried, check_at_rest, with_secret, without_secret};
+use super::actions::{Obstacle, carried, check_at_rest, check_secret, with_secret, without_secret};
 use super::moves::{ATTRIBUTES, Edit, Move, PRIORITY};
 use crate::aws::{Api, Call};
 use crate::failure::Failure;
@@ -106,7 +106,10 @@ fn actions(edit: Edit, to: &Value, live: &Router) -> Result<Value, Obstacle> {
     // A group that has traffic in the middle of a release may have none at its end.
     check_at_rest(live, templates)?;
     match carried {
-        Ok(actions) => Ok(with_secret(&actions, live, templates)),
+        Ok(actions) => {
+            let actions = with_secret(&actions, live, templates);
+            check_secret(&actions, live).map(|()| actions).map_err(Obstacle::Refusal)
+        }
         Err(_) if edit.is_rollback => Ok(Value::Null),
         Err(refusal) => Err(Obstacle::Refusal(refusal)),
     }

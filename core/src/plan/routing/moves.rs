@@ -126,6 +126,15 @@ impl Edit<'_> {
         narrowed
     }
 
+    /// Whether a rollback's update may have overwritten an OIDC secret that only AWS had.
+    pub fn loses_secret(&self, journal: &Journal) -> bool {
+        let restores_client =
+            |it: &Move| it.to.items().iter().any(|action| action.get("AuthenticateOidcConfig").is_some());
+        self.previous.secrets().next().is_some()
+            && self.desired.secrets().next().is_none()
+            && self.moves(journal).iter().any(restores_client)
+    }
+
     /// Stands in for the journal of an update that had no room for one.
     pub fn presumed_journal(&self) -> Journal {
         let codes: String = self.rows().iter().filter(|row| self.touches(row.path)).map(|row| row.code).collect();

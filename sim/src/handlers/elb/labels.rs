@@ -67,15 +67,18 @@ fn attributes(listener: &Router) -> BTreeMap<String, String> {
     if listener.shown.text("Protocol").starts_with("HTTP") {
         all.insert("routing.http.response.server.enabled".into(), "true".into());
         all.extend(HEADERS.map(|header| (format!("routing.http.response.{header}.header_value"), String::new())));
-    } else {
+    } else if listener.shown["Protocol"] != "TLS" {
         all.insert("tcp.idle_timeout.seconds".into(), "350".into());
     }
     all.extend(listener.attributes.clone());
     all
 }
 
+/// Not for a TLS listener (terraform-provider-aws, listener.go). The code is invented.
 pub fn describe_attributes(world: &World, input: &Value) -> Result<Value> {
-    Ok(json!({"Attributes": listed(&attributes(&store::find(world, input.text("ListenerArn"))?))}))
+    let listener = store::find(world, input.text("ListenerArn"))?;
+    refuse_if(listener.shown["Protocol"] == "TLS", "InvalidConfigurationRequest", "A TLS listener has no attributes")?;
+    Ok(json!({"Attributes": listed(&attributes(&listener))}))
 }
 
 /// Attributes that are not sent stay.

@@ -54,7 +54,7 @@ impl Setting {
         }
     }
 
-    fn value(self, number: usize, is_network: bool) -> Value {
+    fn value(self, number: usize) -> Value {
         let value = match self {
             Self::Port => return (443 + number).into(),
             Self::Certificate => return certificate(["first", "second", "third", "missing"][number]),
@@ -62,7 +62,7 @@ impl Setting {
             Self::Condition => return path(&format!("/{number}/*")),
             Self::SslPolicy => format!("policy-{number}").into(),
             Self::Attribute => {
-                let (key, value) = attribute(number, is_network);
+                let (key, value) = attribute(number);
                 json!([{ "Key": key, "Value": value }])
             }
             Self::Transform => {
@@ -79,13 +79,13 @@ impl Setting {
 
     /// None if the live value is none of the three.
     pub fn live(self, world: &World, arn: &str) -> Option<usize> {
-        let (shown, is_network) = (world.routing(arn), arn.contains("/net/"));
+        let shown = world.routing(arn);
         (0..WRONG).find(|&number| {
-            let value = self.value(number, is_network);
+            let value = self.value(number);
             match self {
                 Self::SslPolicy => shown["SslPolicy"] == value.as_str().unwrap_or("ELBSecurityPolicy-2016-08"),
                 Self::Attribute => {
-                    let (key, value) = attribute(number, is_network);
+                    let (key, value) = attribute(number);
                     world.attributes(arn)[key] == value
                 }
                 Self::Priority => shown["Priority"].text().parse().ok() == value.as_u64(),
@@ -105,7 +105,7 @@ impl Setting {
 
     /// Gives it value 1 or 2. Not for `Spare` or `Secret`.
     pub fn set_by_hand(self, world: &World, arn: &str, number: usize) {
-        let value = self.value(number, arn.contains("/net/"));
+        let value = self.value(number);
         let (modify, id, actions) = match arn.contains(":listener/") {
             true => ("ModifyListener", "ListenerArn", "DefaultActions"),
             false => ("ModifyRule", "RuleArn", "Actions"),
@@ -127,18 +127,16 @@ impl Setting {
     }
 }
 
-fn attribute(number: usize, is_network: bool) -> (&'static str, &'static str) {
-    match is_network {
-        true => ("tcp.idle_timeout.seconds", ["350", "100", "200", "1"][number]),
-        false if number == WRONG => ("routing.unknown", "1"),
-        false => ("routing.http.response.x_frame_options.header_value", ["", "DENY", "SAMEORIGIN"][number]),
+fn attribute(number: usize) -> (&'static str, &'static str) {
+    match number {
+        WRONG => ("routing.unknown", "1"),
+        _ => ("routing.http.response.x_frame_options.header_value", ["", "DENY", "SAMEORIGIN"][number]),
     }
 }
 
 /// `base` has the properties that never change. The template always gives blue all the traffic.
 pub fn template(base: &Value, choices: &Choices, lists_green: bool) -> Value {
-    let is_network = base["Protocol"] == "TLS";
-    let chosen = |setting: Setting| choices.get(&setting).map_or(Value::Null, |it| setting.value(*it, is_network));
+    let chosen = |setting: Setting| choices.get(&setting).map_or(Value::Null, |it| setting.value(*it));
     let groups = [(BLUE, 100)].into_iter().chain(lists_green.then_some((GREEN, 0)));
     let groups: Vec<_> = groups.chain(chosen(Setting::Spare).as_bool().map(|_| (SPARE, 0))).collect();
     let sticky = json!({ "ForwardConfig": { "TargetGroupStickinessConfig": chosen(Setting::Stickiness) } });

@@ -52,7 +52,7 @@ impl Story {
         let subject = rng.choice([Subject::Listener, Subject::NetworkListener, Subject::Rule, Subject::Rule]).unwrap();
         let settings: &[Setting] = match subject {
             Subject::Listener => &[Port, Certificate, SslPolicy, Attribute, Tag, Stickiness, Spare, Secret],
-            Subject::NetworkListener => &[Port, Certificate, SslPolicy, Attribute, Tag, Spare],
+            Subject::NetworkListener => &[Port, Certificate, SslPolicy, Tag, Spare],
             Subject::Rule => &[Priority, Condition, Transform, Tag, Stickiness, Spare, Secret],
         };
         let is_rough = seed >= FIRST_ROUGH_SEED && !alike.weather.is_hostile();
