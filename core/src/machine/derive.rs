@@ -107,10 +107,14 @@ impl Deriver {
         if !scene.request.desired.keeps_images() {
             return Ok(None);
         }
-        gates.await_rest(scene, live)?;
         let (overlay, _) = self.overlay(scene, running(live))?;
-        if !scene.request.is_custom() || overlay.is_the_templates() {
-            return Ok(overlay.check_blind_replacement().map(|()| None)?);
+        // Before the wait, which may end an earlier deployment's hold on blue.
+        if !scene.request.is_custom() {
+            overlay.check_blind_replacement()?;
+        }
+        gates.await_rest(scene, live)?;
+        if overlay.is_the_templates() {
+            return Ok(None);
         }
         let (base, account) = (running(live).to_owned(), overlay.account(template(scene)));
         let revision = Some(self.copy(scene, overlay.definition, &base, None)?);

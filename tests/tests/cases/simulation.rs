@@ -65,6 +65,11 @@ fn a_deployment_found_without_a_journal_still_dates_later_views() {
 }
 
 #[test]
+fn a_replacement_that_cannot_keep_its_images_is_refused_before_a_hold_on_blue_is_ended() {
+    keeps_right(14_015_214, "KeepLiveImages");
+}
+
+#[test]
 fn a_seed_replays_exactly() {
     for seed in 0..8 {
         let [first, second] = [(); 2].map(|()| simulation::run(&Story::from_seed(seed), false));

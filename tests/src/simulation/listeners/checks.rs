@@ -55,7 +55,10 @@ pub fn findings(history: &History) -> Vec<Finding> {
         wanted.extend(round.desired.iter().filter(|(setting, _)| is_sent(round, **setting)));
         let mut ends = Vec::from_iter(round.update.succeeded().then_some((&round.update, &round.after_update, wanted)));
         if let Some((answer, live)) = &round.rollback {
-            found.extend(needless(history, answer));
+            // A cancelled update that reverses the one before has taken the operation's one rollback for itself.
+            let is_mirror = |it: &Call| it.caller == round.update.request && it.input.to_string().contains("+undoes=");
+            let excuse = (round.is_cancelled && history.writes.iter().any(is_mirror)).then_some(Race::Direction);
+            found.extend(needless(history, answer).map(|it| Finding { excuse, ..it }));
             ends.extend(answer.succeeded().then_some((answer, live, live_before)));
         }
         for (answer, live, wanted) in ends {
