@@ -123,7 +123,10 @@ impl Setting {
             }
             _ => (modify, json!({ id: arn, self.member(): value })),
         };
-        world.call(api, input);
+        // A late delivery of the Create may have taken the port or the priority.
+        if let Err(error) = world.sim.call("test", api, input) {
+            assert!(["DuplicateListener", "PriorityInUse"].contains(&&*error.code), "{error}");
+        }
     }
 }
 
