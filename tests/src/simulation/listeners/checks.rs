@@ -73,8 +73,9 @@ pub fn findings(history: &History) -> Vec<Finding> {
 /// The actions are one member. Its groups and its secret change only where the edit says so.
 fn is_sent(round: &Round, setting: Setting) -> bool {
     let is_touched = |it: &Setting| round.previous[it] != round.desired[it];
-    is_touched(&setting)
-        || (setting == Setting::Stickiness && round.desired.keys().any(|it| it.is_in_actions() && is_touched(it)))
+    let adds_or_drops_oidc = || round.desired[&setting] == 0 || round.before[&setting] == Some(0);
+    let goes_along = setting == Setting::Stickiness || (setting == Setting::Secret && adds_or_drops_oidc());
+    is_touched(&setting) || (goes_along && round.desired.keys().any(|it| it.is_in_actions() && is_touched(it)))
 }
 
 fn mismatches<'a>(live: &'a Snapshot, wanted: &'a Choices) -> impl Iterator<Item = (Setting, String)> + 'a {
