@@ -36,6 +36,14 @@ struct Casualty {
     at: Seconds,
 }
 
+#[derive(Clone, Debug, PartialEq)]
+pub struct LogPlace {
+    pub group: String,
+    /// None without a prefix: the stream is then named by Docker's id of the container.
+    pub stream: Option<String>,
+    pub region: Option<String>,
+}
+
 /// Which stopped tasks count.
 pub struct Suspects<'a> {
     pub cluster: &'a str,
@@ -119,15 +127,23 @@ impl Casualties {
     pub fn describe(&self, seen: &Seen) -> Step<Option<String>> {
         let Some(latest) = &self.latest else { return Ok(None) };
         let times = if self.count == 1 { "once".into() } else { format!("{} times", self.count) };
-        let definition = match latest.container {
-            Some(_) => {
-                seen.look_up(Api::DescribeTaskDefinition, json!({ "taskDefinition": latest.task_definition }))?
-            }
-            None => None,
-        };
-        let logs = definition.and_then(|reply| log_stream(reply, latest)).map(|stream| format!("; logs {stream}"));
+        let logs = self.logs(seen)?.map(|logs| match logs.stream {
+            Some(stream) => format!("; logs {} {stream}", logs.group),
+            None => format!("; logs {}", logs.group),
+        });
         let (runs, cause) = (name_of(&latest.task_definition), latest.cause.trim_end_matches('.'));
         Ok(Some(format!("{runs} failed {times}: {cause}{}.", logs.unwrap_or_default())))
+    }
+
+    /// Where the container to blame for the latest failure has logged.
+    pub fn logs(&self, seen: &Seen) -> Step<Option<LogPlace>> {
+        let Some(latest) = self.latest.as_ref().filter(|latest| latest.container.is_some()) else { return Ok(None) };
+        let reply = seen.look_up(Api::DescribeTaskDefinition, json!({ "taskDefinition": latest.task_definition }))?;
+        Ok(reply.and_then(|reply| log_place(reply, latest)))
+    }
+
+    pub fn latest_at(&self) -> Option<Seconds> {
+        self.latest.as_ref().map(|latest| latest.at)
     }
 }
 
@@ -180,17 +196,19 @@ fn cause_of(task: &Value) -> Option<(String, Option<String>)> {
 }
 
 /// The awslogs group and stream. No other driver's options are ever shown.
-fn log_stream(reply: &Value, casualty: &Casualty) -> Option<String> {
+fn log_place(reply: &Value, casualty: &Casualty) -> Option<LogPlace> {
     let container = casualty.container.as_deref()?;
     let definition = reply["taskDefinition"]["containerDefinitions"]
         .items()
         .iter()
         .find(|definition| definition["name"] == container)?;
     let logging = Some(&definition["logConfiguration"]).filter(|logging| logging["logDriver"] == "awslogs")?;
-    let stream = logging["options"]["awslogs-stream-prefix"]
-        .some_text()
-        .map(|prefix| format!(" {prefix}/{container}/{}", casualty.task));
-    Some(format!("{}{}", logging["options"]["awslogs-group"].some_text()?, stream.unwrap_or_default()))
+    let option = |name: &str| logging["options"][name].some_text();
+    Some(LogPlace {
+        group: option("awslogs-group")?.into(),
+        stream: option("awslogs-stream-prefix").map(|prefix| format!("{prefix}/{container}/{}", casualty.task)),
+        region: option("awslogs-region").map(String::from),
+    })
 }
 
 /// The newest service event since a moment that reports trouble, such as no room for a task.

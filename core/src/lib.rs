@@ -3,6 +3,7 @@
 //! Two templates' [`properties`], the [`policy`] table and a [`view`] of the live service give a [`plan`].
 //! The [`machine`]s carry it out one decision at a time, by what has been [`seen`], and keep [`records`].
 
+pub mod approval;
 pub mod arn;
 pub mod aws;
 pub mod diagnosis;

@@ -5,7 +5,7 @@ use crate::clock::Seconds;
 use crate::live::{Fleet, Live};
 use crate::runner::ask;
 use ecs_delta_core::diagnosis;
-pub use ecs_delta_core::diagnosis::{Suspects, join};
+pub use ecs_delta_core::diagnosis::{LogPlace, Suspects, join};
 use ecs_delta_core::view::{Deployment, RolloutRecord, Target};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -45,6 +45,10 @@ impl Casualties {
 
     pub async fn describe(&self, aws: &Aws) -> Option<String> {
         ask(aws, |seen| self.0.describe(seen)).await.ok().flatten()
+    }
+
+    pub async fn logs(&self, aws: &Aws) -> Option<LogPlace> {
+        ask(aws, |seen| self.0.logs(seen)).await.ok().flatten()
     }
 }
 

@@ -12,13 +12,14 @@ use crate::handlers::logs::Logs;
 use crate::handlers::{cloudformation, inventory, sts};
 use crate::json::Members;
 use crate::world::World;
-use Handler::{Log, Read, Write};
+use Handler::{Log, LogRead, Read, Write};
 
 #[derive(Clone, Copy)]
 pub enum Handler {
     Read(fn(&World, &Value) -> Result<Value>),
     Write(fn(&mut World, &Value) -> Result<Value>),
     Log(fn(&mut Logs, &Value) -> Result<Value>),
+    LogRead(fn(&Logs, &Value) -> Result<Value>),
 }
 
 pub struct Api {
@@ -128,6 +129,7 @@ static APIS: &[Api] = &[
     api(ELB, "ModifyListener", Write(listeners::modify),
         "!ListenerArn Port# Protocol Certificates* SslPolicy AlpnPolicy* MutualAuthentication% DefaultActions*"),
     api(ELB, "DeleteListener", Write(listeners::delete), "!ListenerArn"),
+    api(ELB, "DescribeTargetGroups", Read(listeners::describe_target_groups), "!Names*"),
     api(ELB, "DescribeRules", Read(rules::describe), "ListenerArn RuleArns* Marker PageSize"),
     api(ELB, "CreateRule", Write(rules::create), "!ListenerArn !Priority# !Conditions* !Actions* Transforms* Tags*"),
     api(ELB, "ModifyRule", Write(rules::modify), "!RuleArn Conditions* Actions* Transforms* ResetTransforms?"),
@@ -156,6 +158,7 @@ static APIS: &[Api] = &[
     api("logs", "DescribeLogStreams", Read(inventory::describe_log_streams), "!region !logGroupName limit#"),
     api("sts", "GetCallerIdentity", Read(sts::caller_identity), ""),
     api("sts", "GetSessionToken", Read(sts::session_token), "DurationSeconds SerialNumber TokenCode"),
+    api("logs", "GetLogEvents", LogRead(Logs::get_events), "!logGroupName !logStreamName limit# startFromHead?"),
     api("logs", "CreateLogGroup", Log(Logs::create_group), "!logGroupName kmsKeyId tags% logGroupClass"),
     api("logs", "CreateLogStream", Log(Logs::create_stream), "!logGroupName !logStreamName"),
     api("logs", "PutLogEvents", Log(Logs::put_events),
@@ -172,7 +175,7 @@ pub fn unknown(name: &str) -> ApiError {
 
 impl Api {
     pub fn is_write(&self) -> bool {
-        !matches!(self.handler, Read(_))
+        !matches!(self.handler, Read(_) | LogRead(_))
     }
 
     /// Whether it is served for any Region. `region` is then no member on the wire, but the signature's.

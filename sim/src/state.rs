@@ -94,6 +94,7 @@ impl State {
                 Ok(output)
             }
             (Handler::Log(deliver), _) => deliver(&mut self.logs, input),
+            (Handler::LogRead(read), _) => read(&self.logs, input),
         }
     }
 

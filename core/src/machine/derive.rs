@@ -108,7 +108,6 @@ impl Deriver {
             return Ok(None);
         }
         let (overlay, _) = self.overlay(scene, running(live))?;
-        // Before the wait, which may end an earlier deployment's hold on blue.
         if !scene.request.is_custom() {
             overlay.check_blind_replacement()?;
         }

@@ -59,11 +59,20 @@ impl Gates {
         }
     }
 
-    /// Goes on once no release is under way, for a replacement to take the service's images.
+    /// Goes on once no release is under way, for a replacement to take the service's images. It writes nothing, since
+    /// the replacement may yet be refused.
     pub fn await_rest(&mut self, scene: &Scene, live: &Live) -> Step {
         match (live.controller(), live.primary().filter(|_| live.is_rolling_out())) {
             (Controller::Ecs, Some(running)) => self.await_turn(scene, running.id(), true),
-            (Controller::CodeDeploy, Some(_)) => self.await_free_group(scene, live, false).map(drop),
+            (Controller::CodeDeploy, Some(primary)) => {
+                let active = self.group(scene, live)?.clone().active_deployments(scene, live)?;
+                // An earlier deployment of ours whose task set is the primary one only holds blue.
+                let is_holding = |it: &Deployment| Marker::on(it).is_some() && primary.made_by() == Some(&it.id);
+                match active.iter().find(|it| !is_holding(it)) {
+                    Some(release) => self.await_turn(scene, &release.id, Marker::on(release).is_none()),
+                    None => await_last_word(scene, live),
+                }
+            }
             _ => Ok(()),
         }
     }
@@ -112,9 +121,7 @@ impl Gates {
             self.listener = Listener::Unchecked;
             return self.await_turn(scene, &deployment.id, !earlier_of_ours);
         }
-        if is_behind_its_deployments(scene, live)? {
-            return wait(BRIEF, "Waiting for ECS to show how the last deployment ended.");
-        }
+        await_last_word(scene, live)?;
         if deploying && !self.is_rollback {
             self.check_listener(scene, &group, live)?;
         }
@@ -169,6 +176,13 @@ impl Gates {
 }
 
 /// An AppSpec builds on the primary task set, and a view from just before a deployment ended shows the wrong one.
+pub fn await_last_word(scene: &Scene, live: &Live) -> Step {
+    if is_behind_its_deployments(scene, live)? {
+        return wait(BRIEF, "Waiting for ECS to show how the last deployment ended.");
+    }
+    Ok(())
+}
+
 pub fn is_behind_its_deployments(scene: &Scene, live: &Live) -> Step<bool> {
     let newest = live.fleets().max_by(|a, b| a.created().total_cmp(&b.created()));
     let Some((newest, id)) = newest.filter(|_| live.fleets().count() > 1).and_then(|it| Some((it, it.made_by()?)))

@@ -34,6 +34,18 @@ pub struct Group {
 }
 
 impl Group {
+    /// Its names, listener and target groups, from GetDeploymentGroup's `deploymentGroupInfo`.
+    pub fn named_in(info: &Value) -> Self {
+        let pair = &info["loadBalancerInfo"]["targetGroupPairInfoList"][0];
+        Self {
+            application: info["applicationName"].text().into(),
+            name: info["deploymentGroupName"].text().into(),
+            listener: pair["prodTrafficRoute"]["listenerArns"][0].some_text().map(String::from),
+            target_groups: pair["targetGroups"].items().iter().map(|group| group["name"].text().into()).collect(),
+            ..Self::default()
+        }
+    }
+
     /// Does not sit out the termination wait and, unless there is time, shifts all at once.
     pub fn hurry(&mut self, time_to_shift: bool) {
         self.skip_hold = true;
@@ -148,18 +160,13 @@ impl Finder {
 }
 
 fn describe(scene: &Scene, info: &Value, is_rollback: bool) -> Step<Group> {
-    let pair = &info["loadBalancerInfo"]["targetGroupPairInfoList"][0];
     let termination = &info["blueGreenDeploymentConfiguration"]["terminateBlueInstancesOnDeploymentSuccess"];
     let hold = termination["terminationWaitTimeInMinutes"].as_f64().filter(|_| termination["action"] != "KEEP_ALIVE");
     let config = scene.request.desired.get("CodeDeploy.DeploymentConfigName").some_text();
     Ok(Group {
-        application: info["applicationName"].text().into(),
-        name: info["deploymentGroupName"].text().into(),
-        listener: pair["prodTrafficRoute"]["listenerArns"][0].some_text().map(String::from),
-        target_groups: pair["targetGroups"].items().iter().map(|group| group["name"].text().into()).collect(),
         shift: shift_time(scene, config.or(info["deploymentConfigName"].some_text()), is_rollback)?,
         hold: hold.unwrap_or_default() * MINUTE,
-        ..Group::default()
+        ..Group::named_in(info)
     })
 }
 

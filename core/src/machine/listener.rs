@@ -11,24 +11,43 @@ use crate::seen::{Seen, Step};
 use crate::view::{Live, forwarded_to};
 use serde_json::{Value, json};
 
-/// CodeDeploy fails if the listener is on the idle target group, as it is after a stack update
-/// has reset the listener.
+/// A listener or a rule that sends production traffic past the live tasks, as after a stack update has reset it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Bypass {
+    pub router: String,
+    /// The ARNs of the target group that has the traffic, and of the one that has the tasks.
+    pub idle: String,
+    pub serving: String,
+}
+
+impl Bypass {
+    /// Under CodeDeploy. `group` is GetDeploymentGroup's `deploymentGroupInfo`.
+    pub fn of_group(seen: &Seen, group: &Value, live: &Live) -> Step<Option<Self>> {
+        bypass(seen, &Group::named_in(group), live)
+    }
+
+    pub fn cause(&self) -> String {
+        let [idle, serving] = [&self.idle, &self.serving].map(|arn| target_group_name(arn));
+        format!("the production listener sends traffic to the target group {idle}, but the live tasks are in {serving}")
+    }
+
+    pub fn remedy(&self) -> String {
+        format!("Point the listener {} at {}", self.router, self.serving)
+    }
+}
+
+/// CodeDeploy fails if the listener is on the idle target group.
 pub fn wrong_listener(seen: &Seen, group: &Group, live: &Live) -> Step<Option<Failure>> {
+    let refusal = |it: Bypass| Failure::refusal("LoadBalancers", &it.cause(), &(it.remedy() + ", then deploy again"));
+    Ok(bypass(seen, group, live)?.map(refusal))
+}
+
+fn bypass(seen: &Seen, group: &Group, live: &Live) -> Step<Option<Bypass>> {
     let (Some(serving), Some(listener)) = (serving(live), &group.listener) else { return Ok(None) };
     let routed = routes(seen, group, listener, serving)?.concat();
     let is_bypassed = routed.iter().all(|arn| target_group_name(arn) != target_group_name(serving));
-    Ok(routed.first().filter(|_| is_bypassed).map(|idle| {
-        let cause = format!(
-            "the production listener sends traffic to the target group {}, but the live tasks are in {}",
-            target_group_name(idle),
-            target_group_name(serving)
-        );
-        Failure::refusal(
-            "LoadBalancers",
-            &cause,
-            &format!("Point the listener {listener} at {serving}, then deploy again"),
-        )
-    }))
+    let idle = routed.first().filter(|_| is_bypassed);
+    Ok(idle.map(|&idle| Bypass { router: listener.clone(), idle: idle.into(), serving: serving.into() }))
 }
 
 /// A deployment that ends without a rollback leaves the traffic that it had shifted where it is,

@@ -51,7 +51,9 @@ mod writer;
 
 pub use context::{load, save};
 pub use decide::{Decision, Outcome, decide, pause_or_give_up};
+pub use listener::Bypass;
 pub use progress::Progress;
 pub use request::{Action, Form, Request};
 pub use scene::overtaken;
 pub use search::Search;
+pub use stop::{ROLLBACK_LINK, stop_call, stop_rollout_call};

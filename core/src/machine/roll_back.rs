@@ -120,6 +120,9 @@ impl RollBack {
             Trace::Untracked => None,
             Trace::Unread | Trace::Nothing => Some(Journal::default()),
         };
+        if self.writer.learnt.exchanged.is_none() && !self.writer.has_launched() {
+            self.writer.learnt.exchanged = copies::trace(scene, live, journal.as_ref())?;
+        }
         let (whole, _) = hidden::with_revision(scene, live, &self.writer.learnt.applied)?;
         let situation = Situation {
             direction: Direction::Rollback(journal.as_ref()),
@@ -127,6 +130,12 @@ impl RollBack {
             learnt: self.writer.learnt.clone(),
             ..Situation::new(&request.previous, &request.desired, &whole)
         };
+        if let Trace::Recorded(records) = &mut self.trace
+            && plan::plan(&situation).is_err()
+            && records.own_settings_after_switch(scene)
+        {
+            return Err(Halt::Again);
+        }
         self.stop_deployment(scene, &situation)?;
         self.give_grace(scene)?;
         self.revert(scene, sight, &situation)?;
@@ -295,6 +304,8 @@ impl RollBack {
             }
             Trace::Untracked => {
                 notes.push("The service could hold no journal, so it went back to the old template's values.".into());
+                let traced = self.writer.learnt.exchanged.iter().filter(|(_, was)| live.get("TaskDefinition") == was);
+                notes.extend(traced.map(|(_, was)| format!("It runs {was} again, which has the live images.")));
                 self.writer.settle(scene, live, owner)?;
             }
             _ if shows_the_update(scene, live) => {

@@ -5,6 +5,7 @@ use super::derive;
 use super::pacing::{self, BRIEF, FAR};
 use super::scene::{Scene, not_found};
 use super::toll::Toll;
+use crate::approval::Approval;
 use crate::diagnosis::{self, join};
 use crate::failure::Failure;
 use crate::json::JsonExt;
@@ -113,10 +114,11 @@ impl Rollout {
                 return self.report(scene, live);
             }
             self.checked_at = now;
-            self.held = record.hook(&["AWAITING_ACTION"]).map(|hook| {
-                let id = &hook.hook_id;
+            self.held = Approval::of_rollout(&record).map(|approval| {
+                let advice = approval.advice(&Place::of(live), Some(scene.give_up_at), now);
                 format!(
-                    "The deployment is paused for approval at the hook {id}; ContinueServiceDeployment lets it go on."
+                    "The deployment is paused for approval at the hook {}. {advice}",
+                    approval.hook.unwrap_or_default()
                 )
             });
         }

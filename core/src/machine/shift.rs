@@ -6,6 +6,7 @@ use super::group::Group;
 use super::pacing::{self, BRIEF, FAR, FRESH, IDLE, NEAR};
 use super::scene::{Scene, not_found};
 use super::toll::{Toll, failure_limit};
+use crate::approval::Approval;
 use crate::diagnosis::{self, join};
 use crate::failure::Failure;
 use crate::json::JsonExt;
@@ -56,6 +57,8 @@ pub struct Shift {
     pub last_leg: bool,
     pub installed: bool,
     pub awaits_approval: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval: Option<Approval>,
 }
 
 impl Shift {
@@ -98,11 +101,12 @@ impl Shift {
             () => self.earliest_end - now,
         };
         let id = &self.id;
-        let note = match self.awaits_approval {
-            true => format!(
-                "The deployment {id} is waiting for manual approval to shift traffic; ContinueDeployment gives it."
-            ),
-            false => format!("CodeDeploy is running the deployment {id}."),
+        let note = match self.approval.as_ref().filter(|_| self.awaits_approval) {
+            Some(approval) => {
+                let advice = approval.advice(place, Some(scene.give_up_at), now);
+                format!("The deployment {id} is waiting for manual approval to shift traffic. {advice}")
+            }
+            None => format!("CodeDeploy is running the deployment {id}."),
         };
         let idling = self.installed && !self.toll.is_rising() && quiet >= IDLE && age >= MINUTE;
         let mut pause = if idling { IDLE } else { pacing::poll(age, quiet) };
@@ -142,6 +146,9 @@ impl Shift {
             }
         }
         (self.checked_at, self.awaits_approval) = (scene.now, deployment.status == DeploymentStatus::Ready);
+        if self.awaits_approval && self.approval.as_ref().is_none_or(|it| it.expires.is_none()) {
+            self.approval = Approval::of_shift(&deployment, observe::target(scene.seen, &self.id, place)?.as_ref());
+        }
         match () {
             () if deployment.has_ended_badly() => self.report(scene, place, &deployment).map(Some),
             () if is_over => self.confirm(scene, place, &deployment).map(Some),
@@ -268,9 +275,8 @@ pub fn service<'a>(scene: &Scene<'a>, place: &Place) -> Step<&'a Live> {
 
 /// The earliest that a deployment can end, and whether its target has no more to say about that.
 fn outlook(target: &Target, now: Seconds, shift: Seconds, hold: Seconds) -> (Seconds, bool) {
-    let ended = target.lifecycle_events.iter().filter_map(|event| event.end_time).reduce(Seconds::max);
     if target.has_shifted() {
-        (ended.map_or(now, |ended| ended + hold), true)
+        (target.latest_end().map_or(now, |ended| ended + hold), true)
     } else if let Some(began) = target.shift_began() {
         ((began + shift).max(now) + hold, hold == 0.0)
     } else if target.green().is_some_and(|green| green.running_count.unwrap_or(0) < green.desired_count.unwrap_or(0)) {

@@ -11,10 +11,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 /// How long CodeDeploy gets to name a rollback deployment, less one pause.
-const ROLLBACK_LINK: Seconds = 10.0 - BRIEF;
+pub const ROLLBACK_LINK: Seconds = 10.0 - BRIEF;
 
 pub fn stop_call(id: &str, roll_back: bool) -> Call {
     Call::new(Api::StopDeployment, json!({ "deploymentId": id, "autoRollbackEnabled": roll_back }))
+}
+
+pub fn stop_rollout_call(arn: &str) -> Call {
+    Call::new(Api::StopServiceDeployment, json!({ "serviceDeploymentArn": arn, "stopType": "ROLLBACK" }))
 }
 
 /// How far the stop of a CodeDeploy deployment has got.
@@ -123,8 +127,7 @@ pub fn stop_rollout(scene: &Scene, live: &Live, id: &str, since: Seconds) -> Ste
         }
         return Ok(RolloutStop::Refused);
     };
-    let input = json!({ "serviceDeploymentArn": arn, "stopType": "ROLLBACK" });
-    match scene.seen.send(Call::new(Api::StopServiceDeployment, input))? {
+    match scene.seen.send(stop_rollout_call(&arn))? {
         Err(error) if error.is_transient() => Err(error.into()),
         Err(error) if error.code != "ConflictException" => Ok(RolloutStop::Refused),
         _ => Ok(RolloutStop::Asked),

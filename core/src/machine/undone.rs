@@ -1,6 +1,6 @@
 //! Stops the deployment of the update that is being rolled back, and no other.
 
-use super::gates::{Gates, is_behind_its_deployments};
+use super::gates::{Gates, await_last_word};
 use super::group::Finder;
 use super::launch::{find_rollout, find_shifts};
 use super::listener::stranded_traffic;
@@ -8,7 +8,8 @@ use super::pacing::{self, BRIEF, HICCUP, NEAR, PATIENCE, SHOW_UP};
 use super::scene::Scene;
 use super::stop::{RolloutStop, StopShift, Unwound, stop_rollout};
 use crate::observe;
-use crate::policy::{ROWS, Row};
+use crate::plan;
+use crate::policy::{self, ROWS, Route, Row};
 use crate::records::{Journal, Launch, Marker, Receipt};
 use crate::seen::{Halt, Step, wait};
 use crate::time::{MINUTE, Seconds};
@@ -41,6 +42,21 @@ impl Records {
                 self.journal.lose(code);
             }
         }
+    }
+
+    /// A change of controller is noted alone, so a twin's note of it can erase the settings that followed. Those that
+    /// the earlier controller cannot have are the update's all the same. True if that is news.
+    pub fn own_settings_after_switch(&mut self, scene: &Scene) -> bool {
+        let (journal, restored) = (&mut self.journal, &scene.request.desired);
+        let touched = plan::touched(&scene.request.previous, restored);
+        let is_unnoted = |row: &&Row| row.route(restored.controller()) == Route::Refused && !journal.has_written(row);
+        let has_switched = journal.has_written(policy::row("DeploymentController"));
+        let unnoted: Vec<_> = touched.filter(|row| has_switched && is_unnoted(row)).collect();
+        for row in &unnoted {
+            journal.wrote.push(row.code);
+            journal.lose(row.code);
+        }
+        !unnoted.is_empty()
     }
 
     pub fn has_launched(&self) -> bool {
@@ -183,9 +199,7 @@ impl Undone {
         if !active.is_empty() {
             return Ok(());
         }
-        if is_behind_its_deployments(scene, live)? {
-            return wait(BRIEF, "Waiting for ECS to show how the last deployment ended.");
-        }
+        await_last_word(scene, live)?;
         for id in live.fleets().filter(|fleet| !fleet.is_primary()).filter_map(Fleet::made_by) {
             let deployment = observe::deployment(scene.seen, id)?;
             let is_abandoned =

@@ -64,6 +64,9 @@ pub struct Learnt {
     /// Under `KeepLiveImages`. Until it has a revision, the template's stands in for it and must not be sent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub derived: Option<Derived>,
+    /// For a rollback under `KeepLiveImages` that has no journal to say so: the update's revision, and the one before.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exchanged: Option<(String, String)>,
     /// ECS refused a grace period in the same call as the first load balancer.
     pub grace_period_apart: bool,
     /// The codes of the rows for which the view may be out of date. Where it is harmless, they are

@@ -30,10 +30,12 @@ pub(super) fn changes(situation: &Situation, journal: Option<&Journal>, notes: &
     let rows = rows.into_iter().filter(revertible);
     rows.map(|row| {
         let (old, new, now) = (undone.meaning().get(row.path), restored.meaning().get(row.path), live.get(row.path));
-        let saved = journal.and_then(|journal| journal.was.get(&row.code));
+        let exchanged = situation.learnt.exchanged.clone().filter(|_| row.path == "TaskDefinition");
+        let (traced, replaced) = exchanged.map(|(put, was)| (Value::from(put), Value::from(was))).unzip();
+        let saved = replaced.as_ref().or_else(|| journal?.was.get(&row.code));
         // A crowded journal gives up what was put, which follows from what was live.
         let derived = saved.map_or_else(|| old.clone(), |was| overlay(row, new, old, was));
-        let put = journal.and_then(|journal| journal.put.get(&row.code)).unwrap_or(&derived);
+        let put = traced.as_ref().or_else(|| journal?.put.get(&row.code)).unwrap_or(&derived);
         let was = saved.unwrap_or(new);
         let was = &if row.path == "TaskDefinition" { with_family(was, new) } else { was.clone() };
         let is_side_effect = journal.is_some_and(|journal| journal.put.get(&row.code) == Some(&Value::Null));
@@ -41,10 +43,11 @@ pub(super) fn changes(situation: &Situation, journal: Option<&Journal>, notes: &
             "TaskDefinition" => situation.revision_of(was),
             _ => overlay(row, put, was, now),
         };
-        let is_lost = journal.is_some_and(|journal| journal.lost.contains(row.code));
+        let is_lost = replaced.is_none() && journal.is_some_and(|journal| journal.lost.contains(row.code));
+        let is_unrecorded = is_lost || (replaced.is_none() && journal.is_none());
         // The old template's revision may have any image, and not the pipeline's.
         let is_shared = undone.keeps_images() || restored.keeps_images();
-        let is_unknown = is_bare_family(was.text()) || (is_shared && (is_lost || journal.is_none()));
+        let is_unknown = is_bare_family(was.text()) || (is_shared && is_unrecorded);
         let from_template =
             || format!("{} goes back to the template's value: the live one is not on record.", row.path);
         let fate = if is_side_effect {
@@ -56,7 +59,7 @@ pub(super) fn changes(situation: &Situation, journal: Option<&Journal>, notes: &
         } else if was.is_null() && row.removal == Removal::Keep {
             Fate::LeftAlone
         } else if !is_ours(row, was, put, now, journal.is_some()) {
-            let reason = if is_lost || (row.path == "TaskDefinition" && is_shared && journal.is_none()) {
+            let reason = if is_lost || (row.path == "TaskDefinition" && is_shared && is_unrecorded) {
                 "the earlier value is not on record"
             } else {
                 "it no longer has the value that the update wrote"

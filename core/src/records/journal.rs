@@ -60,6 +60,11 @@ impl Launch {
         Self { base, at: now.floor(), running: digest(&[task_definition], 6), since: Some(live.stamp()) }
     }
 
+    /// The same launch, of another task definition.
+    pub fn of(self, task_definition: &str) -> Self {
+        Self { running: digest(&[task_definition], 6), ..self }
+    }
+
     /// What AWS's clock showed at some moment before the deployment. Lambda's may be a minute ahead of it.
     pub fn earliest(&self) -> Seconds {
         self.since.unwrap_or_default().max(self.at - MINUTE)

@@ -13,13 +13,30 @@ impl Lineage {
 
     /// The copy is in the template's family, so that revision goes by its number.
     pub fn render(operation: &str, template: &str, live: &str) -> String {
-        let number = template.rsplit(':').next().unwrap_or(template);
-        render(&[("op", operation), ("template", number), ("live", live)]).chars().take(TAG_LENGTH).collect()
+        render(&[("op", operation), ("template", number(template)), ("live", live)]).chars().take(TAG_LENGTH).collect()
     }
 
     /// The operation that registered a revision, from DescribeTaskDefinition's reply.
     pub fn operation(described: &Value) -> Option<String> {
-        let tag = described["tags"].items().iter().find(|tag| tag["key"] == Self::KEY)?;
-        Fields::parse(tag["value"].text()).get("op")
+        Self::fields(described)?.get("op")
     }
+
+    /// The revision that a copy of `template` took its images from. A value that may have been cut names none.
+    pub fn base(described: &Value, template: &str) -> Option<String> {
+        let fields =
+            Self::fields(described).filter(|_| Self::text(described).is_some_and(|it| it.len() < TAG_LENGTH))?;
+        fields.get("live").filter(|_| fields.get("template").as_deref() == Some(number(template)))
+    }
+
+    fn fields(described: &Value) -> Option<Fields> {
+        Self::text(described).map(Fields::parse)
+    }
+
+    fn text(described: &Value) -> Option<&str> {
+        described["tags"].items().iter().find(|tag| tag["key"] == Self::KEY).map(|tag| tag["value"].text())
+    }
+}
+
+fn number(revision: &str) -> &str {
+    revision.rsplit(':').next().unwrap_or(revision)
 }

@@ -3,7 +3,7 @@
 use super::live::Live;
 use crate::arn::name_of;
 use crate::json::JsonExt;
-use crate::time::Seconds;
+use crate::time::{MINUTE, Seconds};
 use serde::Deserialize;
 use serde_json::Value;
 use std::cmp::Ordering;
@@ -38,6 +38,7 @@ pub struct Deployment {
     creator: Option<String>,
     rollback_info: RollbackInfo,
     error_information: ErrorInformation,
+    blue_green_deployment_configuration: Value,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -80,6 +81,12 @@ impl Deployment {
 
     pub fn is_queued(&self) -> bool {
         self.status == DeploymentStatus::Queued
+    }
+
+    /// How long it waits for a person before it is stopped.
+    pub fn approval_wait(&self) -> Option<Seconds> {
+        let minutes = self.blue_green_deployment_configuration.at("deploymentReadyOption.waitTimeInMinutes");
+        minutes.as_f64().map(|minutes| minutes * MINUTE)
     }
 
     pub fn is_automatic_rollback(&self) -> bool {
@@ -166,6 +173,11 @@ impl Target {
 
     pub fn event(&self, name: &str) -> Option<&LifecycleEvent> {
         self.lifecycle_events.iter().find(|event| event.name == name)
+    }
+
+    /// When the latest of its lifecycle events ended.
+    pub fn latest_end(&self) -> Option<Seconds> {
+        self.lifecycle_events.iter().filter_map(|event| event.end_time).reduce(Seconds::max)
     }
 
     pub fn shift_began(&self) -> Option<Seconds> {

@@ -46,6 +46,8 @@ pub struct Hook {
     pub hook_id: String,
     pub target_arn: Option<String>,
     pub status: String,
+    pub expires_at: Option<Seconds>,
+    pub timeout_action: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -13,6 +13,7 @@ use super::stages::plan;
 use crate::json::Members;
 use crate::model::env::Env;
 use crate::model::fleet::{Fleet, RolloutState};
+use crate::model::listener::rule_arn;
 use crate::model::rollout::{Hook, Pace, Rollback, Rollout, Step};
 use crate::model::service::{Revision, Service};
 use crate::model::tick::Tick;
@@ -67,9 +68,11 @@ fn shift(service: &mut Service, env: &mut Env, to: u64, percent: f64, rest: Opti
     let Some(fleet) = service.fleet(to) else { return };
     let rule = fleet.spec["loadBalancers"][0]["advancedConfiguration"].text("productionListenerRule");
     let share = |group: &str| if group == fleet.target_group() { percent } else { 100.0 - percent };
-    if env.balancers.routers.contains_key(rule) {
+    // A default rule's actions are its listener's.
+    let router = env.balancers.routers.keys().find(|arn| *arn == rule || rule_arn(arn, 0) == rule).cloned();
+    if let Some(router) = router {
         let shares = fleet.target_groups().map(|group| (group.to_owned(), share(group).round() as u64));
-        Arc::make_mut(&mut env.balancers).shift(rule, &shares.into(), env.now);
+        Arc::make_mut(&mut env.balancers).shift(&router, &shares.into(), env.now);
     }
 }
 

@@ -1,4 +1,4 @@
-//! CloudWatch Logs, as far as delivering events goes (API model).
+//! CloudWatch Logs, as far as delivering events and reading them back goes (API model).
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -50,6 +50,20 @@ impl Logs {
             event
         }));
         Ok(json!({}))
+    }
+
+    /// The latest events unless `startFromHead` is set, and oldest first either way (API model).
+    pub fn get_events(&self, input: &Value) -> Result<Value> {
+        let streams = self.streams_by_group.get(input.text("logGroupName")).ok_or_else(|| missing("group"))?;
+        if !streams.contains(input.text("logStreamName")) {
+            return Err(missing("stream"));
+        }
+        let is_in_it = |event: &&Value| ["logGroupName", "logStreamName"].iter().all(|key| event[key] == input[key]);
+        let shown = |event: &Value| json!({"timestamp": event["timestamp"], "message": event["message"]});
+        let events: Vec<_> = self.events.iter().filter(is_in_it).map(shown).collect();
+        let limit = input["limit"].as_u64().map_or(10_000, |limit| limit as usize).min(events.len());
+        let first = if input.flag("startFromHead") { 0 } else { events.len() - limit };
+        Ok(json!({"events": events[first..first + limit]}))
     }
 
     fn streams(&mut self, input: &Value) -> Result<&mut BTreeSet<String>> {

@@ -240,6 +240,48 @@ both_forms!(
         assert_eq!(world.running_release(), (7, 1024));
     }
 
+    async fn without_a_journal_a_rollback_returns_to_the_revision_that_the_copy_names(form: Form) {
+        let tags: Value = (0..50).map(|key| json!({ "Key": format!("k{key}"), "Value": "x" })).collect();
+        for properties in [rolling(), code_deploy()] {
+            let (world, mut stack) = released(form, patched(&properties, &json!({ "Tags": tags }))).await;
+            raise_memory(&world, &mut stack).await.ok();
+            says(&stack.roll_back().await.ok(), "It runs web:3 again");
+            assert_eq!((world.serving(), world.running_release()), (Some(3), (7, 512)));
+
+            // This release inherits the copy's tag, and must stay.
+            let copy = raise_memory(&world, &mut stack).await.ok().input(REGISTER).clone();
+            let mut release = copy;
+            release["containerDefinitions"][1]["image"] = "shop/web:8".into();
+            world.start_pipeline(&world.register_definition(release));
+            sleep(1200.0).await;
+            says(&stack.roll_back().await.ok().called(&[]), "TaskDefinition stays as it is");
+            assert_eq!(world.running_release(), (8, 1024));
+        }
+    }
+
+    async fn without_a_journal_a_rollback_returns_to_the_tasks_that_an_unfinished_deployment_replaces(form: Form) {
+        let tags: Value = (0..50).map(|key| json!({ "Key": format!("k{key}"), "Value": "x" })).collect();
+        let (world, mut stack) = created(form, patched(&rolling(), &json!({ "Tags": tags }))).await;
+        world.start_pipeline(&world.register_template(768));
+        sleep(1200.0).await;
+        let stuck = world.register_definition(template_definition("stuck", 1024));
+        stack.update_until(json!({ "TaskDefinition": stuck }), Some(30.0)).await;
+        stack.roll_back().await.ok();
+        assert_eq!(world.running_release(), (0, 768));
+    }
+
+    async fn a_replacement_leaves_an_earlier_hold_on_blue_alone(form: Form) {
+        let properties = patched(&code_deploy(), &json!({ "CodeDeploy": { "CompleteOn": "TRAFFIC_SHIFTED" } }));
+        let world = World::in_process().with_shop();
+        let mut stack = Stack::new(&world, form, "shop");
+        stack.create(keeping(&properties, &world.register_template(512))).await.ok();
+        world.add_group(holding_blue(240));
+        raise_memory(&world, &mut stack).await.ok();
+        let live = json!([{ "TargetGroupArn": GREEN, "ContainerName": "app", "ContainerPort": 80 }]);
+        stack.update(json!({ "ServiceName": "web2", "LoadBalancers": live })).await.ok();
+        assert!(world.sim.calls().iter().all(|call| call.api != "ContinueDeployment"));
+    }
+
     async fn changing_only_the_owner_deploys_nothing_and_says_what_comes_next(form: Form) {
         let (world, mut stack) = released(form, rolling()).await;
         let managed = json!({ "KeepLiveImages": null, "ExternallyManaged": ["TaskDefinition"] });

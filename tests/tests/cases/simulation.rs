@@ -69,6 +69,17 @@ fn a_replacement_that_cannot_keep_its_images_is_refused_before_a_hold_on_blue_is
     keeps_right(14_015_214, "KeepLiveImages");
 }
 
+/// Two deliveries each register a copy, and the journal names the one that was not deployed.
+#[test]
+fn a_retry_knows_a_twins_copy_by_its_content() {
+    keeps_right(16_026_446, "Duplicate");
+}
+
+#[test]
+fn a_breaker_whose_note_a_twin_erased_does_not_bar_the_way_back_to_code_deploy() {
+    keeps_right(15_014_220, "DeploymentController");
+}
+
 #[test]
 fn a_seed_replays_exactly() {
     for seed in 0..8 {

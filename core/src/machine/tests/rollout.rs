@@ -103,7 +103,7 @@ fn a_deployment_that_waits_for_a_person_says_so() {
     let service = running([all_up()]).with("deploymentConfiguration.lifecycleHooks", json!([{ "roleArn": "role" }]));
     let w = &mut world();
     w.at(1100).history([record(2, "IN_PROGRESS").with("lifecycleHookDetails", hooks)]);
-    look(w, service).is("wait 15 The deployment is paused for approval at the hook gate;*");
+    look(w, service).is("wait 15 The deployment is paused for approval at the hook gate. Run `ecs-delta approve *");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use super::{Effects, Writer};
 use crate::arn::is_code_deploy_id;
 use crate::json::JsonExt;
+use crate::machine::copies;
 use crate::machine::derive::noted_copy;
 use crate::machine::launch::{Launching, find_rollout, find_shifts};
 use crate::machine::pacing::{BRIEF, FRESH, SHOW_UP};
@@ -104,6 +105,7 @@ impl Writer {
         // With a change of controller, tasks roll out on the ECS side of it.
         let switches = scene.request.previous.controller() != scene.request.desired.controller();
         if live.controller() != Controller::CodeDeploy || switches {
+            let launch = copies::as_deployed(scene, live, launch, self.books.journal.as_ref())?;
             if let Some((id, created)) = find_rollout(scene, live, &launch, self.evidence.stamp())? {
                 // With no write of our own in doubt, it may just as well be somebody else's.
                 return self.take_up(scene, live, &id, created, doubt.is_some());

@@ -118,6 +118,12 @@ fn revision(world: &World, arn: &str) -> Option<Value> {
             world.env.knobs.inventory.as_ref().and_then(|all| all.digest(it.text("image"), revision.created_at));
         without_nulls(json!({"containerName": it["name"], "image": it["image"], "imageDigest": digest}))
     };
+    // The target group that its tasks are in (API model, ResolvedConfiguration).
+    let rule = &revision.spec["loadBalancers"][0]["advancedConfiguration"]["productionListenerRule"];
+    if let Some(fleet) = service.fleet(last_segment(arn).parse().ok()?).filter(|_| rule.is_string()) {
+        let resolved = json!({"targetGroupArn": fleet.target_group(), "productionListenerRule": rule});
+        view["resolvedConfiguration"] = json!({"loadBalancers": [resolved]});
+    }
     view["containerImages"] = definition.containers().iter().map(image).collect();
     Some(view)
 }

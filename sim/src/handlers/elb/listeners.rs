@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::store::{self, refuse_if};
 use super::{actions, labels};
+use crate::account::target_group_arn;
 use crate::error::Result;
 use crate::json::Members;
 use crate::model::listener::Router;
@@ -17,6 +18,12 @@ pub fn describe(world: &World, input: &Value) -> Result<Value> {
     let of_balancer = world.env.balancers.children(input.text("LoadBalancerArn")).map(|(arn, _)| arn.as_str());
     let listeners = input.texts("ListenerArns").chain(of_balancer).map(|arn| Ok(store::find(world, arn)?.shown));
     store::page("Listeners", listeners.collect::<Result<_>>()?, input)
+}
+
+/// Target groups are not modelled: every name exists.
+pub fn describe_target_groups(_: &World, input: &Value) -> Result<Value> {
+    let shown = |name| json!({"TargetGroupName": name, "TargetGroupArn": target_group_arn(name)});
+    Ok(json!({"TargetGroups": input.texts("Names").map(shown).collect::<Value>()}))
 }
 
 /// With the settings of one that exists, it succeeds and names that one. Unverified: its tags stay as they are.
