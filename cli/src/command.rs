@@ -1,5 +1,6 @@
 //! The command line's shape, its help, and its exit codes.
 
+use crate::on_call::{self, Order};
 use crate::terminal::{self, BAD, paint, printable};
 use crate::{install, migrate, plan, status};
 use anyhow::Result;
@@ -56,6 +57,9 @@ Examples:
   Move the listeners and rules in front of blue/green services:
     ecs-delta migrate app.yaml --out steps --listeners
 
+  Move from CodeDeploy to ECS's own blue/green, in place:
+    ecs-delta migrate app.yaml --out steps --to-ecs-blue-green --stack shop
+
   Go back to the native type:
     ecs-delta migrate app.yaml --out steps --back
 
@@ -66,8 +70,33 @@ const STATUS_HELP: &str = "\
 Examples:
   ecs-delta status --cluster shop --service web
   ecs-delta status --cluster shop --service web --watch
+  ecs-delta status --stack shop --json
 
-Exit status: 0, or 1 on an error or when the latest deployment has failed.";
+  Start beside a stack update, and follow what it deploys:
+    ecs-delta status --stack shop --watch --next
+
+Exit status: 0, or 1 on an error, when the latest deployment has failed, or when the service is unhealthy.";
+
+const APPROVE_HELP: &str = "\
+Examples:
+  ecs-delta approve --cluster shop --service web
+  ecs-delta approve --cluster shop --service web --yes
+
+Exit status: 0, or 1 on an error, a no, or when no deployment waits for approval.";
+
+const FINISH_HELP: &str = "\
+Examples:
+  ecs-delta finish --cluster shop --service web
+
+Only CodeDeploy's hold can be ended: ECS has no call that ends a bake.
+
+Exit status: 0, or 1 on an error, a no, or when there is no hold to end.";
+
+const ABORT_HELP: &str = "\
+Examples:
+  ecs-delta abort --cluster shop --service web
+
+Exit status: 0 once the deployment has been rolled back, and otherwise 1.";
 
 const COMPLETIONS_HELP: &str = "\
 Examples:
@@ -100,6 +129,15 @@ enum Command {
     /// Show where a service's deployment stands, and why it fails
     #[command(after_help = STATUS_HELP)]
     Status(status::Options),
+    /// Let a deployment that waits for a person go on
+    #[command(after_help = APPROVE_HELP)]
+    Approve(on_call::Options),
+    /// End a deployment's hold on the old tasks
+    #[command(after_help = FINISH_HELP)]
+    Finish(on_call::Options),
+    /// Stop a deployment, and follow its rollback
+    #[command(after_help = ABORT_HELP)]
+    Abort(on_call::Options),
     /// Print a shell's completion script
     #[command(after_help = COMPLETIONS_HELP)]
     Completions { shell: clap_complete::Shell },
@@ -125,6 +163,9 @@ fn run(command: &Command) -> Result<ExitCode> {
             Command::Migrate(options) => migrate::run(options).await,
             Command::Migration(options) => migrate::run::run(options).await,
             Command::Status(options) => status::run(options).await,
+            Command::Approve(options) => on_call::run(Order::Approve, options).await,
+            Command::Finish(options) => on_call::run(Order::Finish, options).await,
+            Command::Abort(options) => on_call::run(Order::Abort, options).await,
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(*shell, &mut Command::command(), "ecs-delta", &mut script);

@@ -1,4 +1,4 @@
-//! The `ecs-delta` command: install the handler, plan an update, migrate a template, watch a rollout.
+//! The `ecs-delta` command: install the handler, plan an update, migrate a template, watch and steer a rollout.
 //!
 //! [`template`] reads files, [`evaluate`] works out their expressions, and each command has a module.
 
@@ -8,8 +8,10 @@ mod command;
 pub mod evaluate;
 mod install;
 mod migrate;
+mod on_call;
 mod parallel;
 pub mod plan;
+mod release;
 mod status;
 pub mod template;
 mod terminal;

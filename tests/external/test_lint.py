@@ -2,14 +2,11 @@
 
 import pytest
 
-from support.paths import CFN_LINT, EXAMPLE_TEMPLATES, EXAMPLES, ROOT, SAM, SCHEMA, TEMPLATE, built
+from support.lint import cfn_lint
+from support.paths import EXAMPLE_TEMPLATES, EXAMPLES, ROOT, SAM, SCHEMA, TEMPLATE, built
 from support.processes import run
 
 TEMPLATES = [TEMPLATE, *EXAMPLE_TEMPLATES]
-
-
-def cfn_lint(env, *arguments, succeeds=True):
-    return run(built(CFN_LINT), "--registry-schemas", SCHEMA.parent, *arguments, env=env, succeeds=succeeds)
 
 
 def test_cfn_lint_accepts_every_template(env):

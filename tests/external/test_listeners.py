@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from support.lint import cfn_lint
 from support.ministack import client
 from support.shop import TEMPLATE, Shop, account
 from support.simulator import ECS
@@ -70,7 +71,9 @@ def serving(shop, listener):
 
 def deploy(shop, text):
     parameters = [{"ParameterKey": "Token", "UsePreviousValue": True}]
-    shop.aws.cloudformation.update_stack(StackName=shop.name, TemplateBody=text, Parameters=parameters)
+    shop.aws.cloudformation.update_stack(
+        StackName=shop.name, TemplateBody=text, Parameters=parameters, Capabilities=["CAPABILITY_IAM"]
+    )
     shop.aws.settle(shop.name, "UPDATE_COMPLETE")
 
 
@@ -129,3 +132,39 @@ def test_a_listener_that_is_not_retained_is_not_handed_over(shop):
     first.write_text(first.read_text().replace("Policy: Retain", "Policy: Delete", 1))
     assert f"Listener ({NATIVE['Listener']}) would be removed" in shop.shell(script, succeeds=False)
     assert routing(shop) == before
+
+
+def test_a_service_leaves_code_deploy_from_green_through_steps_that_pass_cfn_lint(aws, sim, tmp_path):
+    routes = ROUTING.format(elb=ELB, blue=BLUE, balancer=tmp_path.name[-12:])
+    routes = routes[: routes.index("  Rule:\n")]
+    text = TEMPLATE.read_text().replace("  Application:\n", f"{routes}  Application:\n")
+    text = text.replace(f"['{ELB}:listener/app/shop/1/web']", "[!Ref Listener]")
+    token = "    Properties:\n      ServiceToken: !ImportValue ecs-delta-service-token\n"
+    for native, ours in [("AWS::ECS::Service", "Custom::EcsService"), (NATIVE["Listener"], OURS["ListenerDelta"])]:
+        text = text.replace(f"{native}\n    Properties:\n", f"{ours}\n{token}", 1)
+    shop = Shop(aws, sim, tmp_path, {"app.yaml": text})
+    listener = shop.resources()["Listener"][1]
+    release(shop)
+    tasks = shop.running_tasks()
+
+    script = shop.migrate("app.yaml", "--out", "steps", "--to-ecs-blue-green", "--stack", shop.name)
+    steps = sorted((tmp_path / "steps").glob("*.yaml"))
+    assert len(steps) == 4
+    for step in steps:
+        assert "# Production's." in step.read_text()
+        # cfn-lint checks no property of a `Custom::` resource.
+        lines = step.read_text().replace("Custom::EcsService", "Delta::ECS::Service").splitlines(keepends=True)
+        typed = "".join(line for line in lines if "ServiceToken:" not in line)
+        (tmp_path / step.name).write_text(typed.replace(OURS["ListenerDelta"], NATIVE["Listener"]))
+    # The fixture's own ARNs are written out, and its certificate is made up.
+    cfn_lint(aws.env, "--non-zero-exit-code", "error", "--template", *(tmp_path / step.name for step in steps))
+
+    shop.shell(script)
+    service = sim.service(shop.outputs["Web"])
+    assert service["deploymentController"]["type"] == "ECS"
+    assert service["deploymentConfiguration"]["strategy"] == "BLUE_GREEN"
+    assert (serving(shop, listener), shop.running_tasks()) == ({"green"}, tasks)
+    assert not {"Group", "Application"} & set(shop.resources())
+
+    deploy(shop, steps[-1].read_text().replace("Image: !Ref Image", "Image: nginx:1.29"))
+    assert (serving(shop, listener), sim.images_with_traffic(shop.outputs["Web"])) == ({"blue"}, {"nginx:1.29": 100})

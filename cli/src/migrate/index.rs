@@ -1,6 +1,7 @@
 //! The file beside the steps that tells a running script what they are for.
 
 use super::Options;
+use super::leave_code_deploy::Departure;
 use super::nesting::Draft;
 use super::position::State;
 use super::references::Moving;
@@ -18,9 +19,9 @@ pub const FILE: &str = "steps.index";
 const VERSION: u32 = 1;
 const DIGEST_LENGTH: usize = 12;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Index {
-    version: u32,
+    pub(super) version: u32,
     pub is_back: bool,
     /// What moves is listeners and rules, wherever services are spoken of.
     #[serde(default)]
@@ -31,9 +32,15 @@ pub struct Index {
     pub adopters: Vec<String>,
     /// The services that are ours already, and only change their logical id.
     pub renamed: Vec<String>,
+    /// The services that leave CodeDeploy.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub departures: Vec<Departure>,
+    /// By step, the resources whose definitions it is there to change. A change of type has none.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub edited: BTreeMap<String, Vec<String>>,
     pub steps: Vec<Entry>,
     /// The templates before the first step, since their files are overwritten in the end.
-    origin: State,
+    pub(super) origin: State,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -51,22 +58,29 @@ pub type Templates = BTreeMap<String, Template>;
 impl Index {
     pub fn new(selection: &Selection, draft: &Draft, options: &Options) -> Self {
         let is_back = options.back;
+        let adopters = |it: &Moving| it.ids.iter().map(|(id, new)| join_id(&it.stack, &new.of(id))).collect::<Vec<_>>();
+        let is_renamed = |path: &String| !is_back && !is_native(selection.scope.resource(path));
+        Self {
+            is_back,
+            moves_listeners: options.listeners,
+            adopters: selection.stacks.values().flat_map(adopters).filter(|_| !is_back).collect(),
+            renamed: selection.paths().filter(is_renamed).collect(),
+            ..Self::of_steps(selection.paths().collect(), draft)
+        }
+    }
+
+    pub fn of_steps(services: Vec<String>, draft: &Draft) -> Self {
         let entry = |(number, step): (usize, &super::steps::Step)| Entry {
             name: step.name.into(),
             files: draft.stacks.iter().map(|(path, (_, steps))| (path.clone(), steps[number].file.clone())).collect(),
             parameters: step.parameters.clone(),
         };
-        let adopters = |it: &Moving| it.ids.iter().map(|(id, new)| join_id(&it.stack, &new.of(id))).collect::<Vec<_>>();
-        let is_renamed = |path: &String| !is_back && !is_native(selection.scope.resource(path));
         Self {
             version: VERSION,
-            is_back,
-            moves_listeners: options.listeners,
-            services: selection.paths().collect(),
-            adopters: selection.stacks.values().flat_map(adopters).filter(|_| !is_back).collect(),
-            renamed: selection.paths().filter(is_renamed).collect(),
+            services,
             steps: draft.root().iter().enumerate().map(entry).collect(),
             origin: draft.stacks.iter().map(|(path, (template, _))| (path.clone(), template.value.clone())).collect(),
+            ..Self::default()
         }
     }
 

@@ -1,4 +1,4 @@
-//! `ecs-delta migrate`: the templates that move running services to another resource type or logical id.
+//! `ecs-delta migrate`: the templates that move running services to another resource type, logical id or controller.
 //!
 //! It writes the steps and prints a script. The script asks [`run`](run::run) what to deploy next, and whether a
 //! change set is safe.
@@ -6,6 +6,7 @@
 mod advice;
 mod audit;
 mod index;
+mod leave_code_deploy;
 mod nesting;
 mod position;
 mod references;
@@ -43,9 +44,11 @@ enum Form {
 #[derive(clap::Args, Debug)]
 pub struct Options {
     /// The template that is deployed. For a service in a nested stack, the root's
-    template: PathBuf,
+    #[arg(required_unless_present = "to_ecs_blue_green")]
+    template: Option<PathBuf>,
     /// The folder for the numbered templates
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", required = false, required_unless_present = "to_ecs_blue_green")]
+    #[arg(default_value_if("to_ecs_blue_green", "true", "steps"))]
     out: PathBuf,
     /// The type that a native service moves to
     #[arg(long, value_enum, default_value = "custom")]
@@ -65,6 +68,9 @@ pub struct Options {
     /// Move from ecs-delta back to the native type
     #[arg(long)]
     back: bool,
+    /// Move CODE_DEPLOY services to ECS's own blue/green, in place [default: the stack's template, into steps/]
+    #[arg(long, requires = "stack", conflicts_with_all = ["rename", "form", "listeners", "back"])]
+    to_ecs_blue_green: bool,
     /// Ask for no change sets of nested stacks, where CloudFormation fails to make them
     #[arg(long)]
     shallow: bool,
@@ -73,37 +79,53 @@ pub struct Options {
 }
 
 pub async fn run(options: &Options) -> Result<ExitCode> {
-    let template = Template::read(&options.template)?.follow(&options.template)?;
-    let (mut context, mut stack) = (Context::of(&[&template]), None);
+    let local = options.template.as_ref().map(|path| Template::read(path)?.follow(path)).transpose()?;
+    let (mut connection, mut stack) = (None, None);
     if let Some(name) = &options.stack {
-        let aws = options.account.connect().await?.aws;
-        stack.insert(Stack::fetch(&aws, name).await?).inform(&aws, &mut context, &[&template]).await;
+        stack = Some(Stack::fetch(&connection.insert(options.account.connect().await?).aws, name).await?);
+    }
+    let template = local.or_else(|| stack.as_ref().map(deployed_template)).context("give a template")?;
+    let mut context = Context::of(&[&template]);
+    if let Some((stack, connection)) = stack.as_ref().zip(connection.as_ref()) {
+        stack.inform(&connection.aws, &mut context, &[&template]).await;
     }
     let arguments = stack.as_ref().map(|stack| stack.arguments.clone()).unwrap_or_default();
     let scope = Scope::new(&template, &arguments, &context)?;
-    let selection = Selection::new(&scope, options)?;
-    let draft = Draft::new(&selection, options)?;
-    let index = Index::new(&selection, &draft, options);
+    let (draft, index, advice) = match connection.as_ref().filter(|_| options.to_ecs_blue_green) {
+        Some(connection) => leave_code_deploy::draft(connection, &scope, options).await?,
+        None => {
+            let selection = Selection::new(&scope, options)?;
+            let draft = Draft::new(&selection, options)?;
+            let (index, advice) = (Index::new(&selection, &draft, options), advice::all(&selection, &draft, options));
+            (draft, index, advice)
+        }
+    };
     if let Some(stack) = &stack {
         position::find(&draft.states(), &index, stack).with_context(|| {
             format!("{} is not the template that is deployed, so deploy it first", template.source.name)
         })?;
     }
     let mut files = draft.files()?;
-    let advice = advice::all(&selection, &draft, options);
     let (index_text, digest) = index.to_text()?;
     files.push((index::FILE.into(), index_text.into()));
     write_all(&template, &options.out, &files)?;
 
-    let comments = summary(&selection, &draft, &options.out).into_iter().chain(advice);
+    let comments = summary(&index, &draft, &options.out).into_iter().chain(advice);
     let comments = comments.map(|line| printable(format!("# {}", context.symbols.reveal(&line)).trim_end()) + "\n");
     let script = Script { options, index: &index, digest: &digest };
     terminal::print(&format!("{}\n{}", comments.collect::<String>(), script.commands()))?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn summary(selection: &Selection, draft: &Draft, folder: &Path) -> Vec<String> {
-    let ids: Vec<_> = selection.paths().collect();
+/// Named as a file, since the steps take their extension from it.
+fn deployed_template(stack: &Stack) -> Template {
+    let mut template = stack.template.clone();
+    template.source.name = format!("{}.{}", stack.name, if template.document.is_json { "json" } else { "yaml" });
+    template
+}
+
+fn summary(index: &Index, draft: &Draft, folder: &Path) -> Vec<String> {
+    let ids = &index.services;
     let mut lines = vec![format!("Wrote the steps for {}. Nothing in AWS has changed.", ids.join(", ")), String::new()];
     let steps: Vec<_> = draft.root().iter().map(|step| (folder.join(&step.file).display().to_string(), step)).collect();
     let width = steps.iter().map(|(path, _)| path.chars().count()).max().unwrap_or_default();

@@ -5,15 +5,18 @@ use super::position::State;
 use super::rewrite::rewrite;
 use super::selection::Selection;
 use super::steps::{self, LiveValue, Step};
+use crate::evaluate::Scope;
 use crate::template::Template;
 use crate::template::nested::{SEPARATOR, location_property, split_id, stacks_around};
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use std::collections::{BTreeMap, BTreeSet};
 
+/// By path, each with its template as it is now. All have the same number of steps.
+pub type Stacks<'a> = BTreeMap<String, (&'a Template, Vec<Step>)>;
+
 pub struct Draft<'a> {
-    /// By path, each with its template as it is now. All have the same number of steps.
-    pub stacks: BTreeMap<String, (&'a Template, Vec<Step>)>,
+    pub stacks: Stacks<'a>,
 }
 
 impl<'a> Draft<'a> {
@@ -23,8 +26,14 @@ impl<'a> Draft<'a> {
             let steps = || if options.back { steps::back(moving) } else { steps::forward(moving, options.form) };
             stacks.insert(path.clone(), (moving.template, scope.in_stack(path, steps)?));
         }
+        Self::around(scope, stacks)
+    }
+
+    /// Adds the stacks on the way to these.
+    pub fn around(scope: &Scope<'a>, mut stacks: Stacks<'a>) -> Result<Self> {
         let outline = stacks.values().next().map(|(_, steps)| steps.clone()).context("there is nothing to migrate")?;
-        let parents: BTreeSet<_> = selection.stacks.keys().flat_map(|path| stacks_around(path)).chain([""]).collect();
+        let own: Vec<_> = stacks.keys().cloned().collect();
+        let parents: BTreeSet<_> = own.iter().flat_map(|path| stacks_around(path)).chain([""]).collect();
         for (path, template) in parents.into_iter().filter_map(|path| Some((path, scope.template_of(path)?))) {
             let unchanged = outline.iter().map(|step| Step::new(step.name, step.purpose, template.value.clone()));
             stacks.entry(path.to_owned()).or_insert_with(|| (template, unchanged.collect()));

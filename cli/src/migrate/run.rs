@@ -1,6 +1,7 @@
 //! `ecs-delta migration`: the two questions that a migration's script asks. Neither writes to AWS.
 
 use super::index::{Index, Templates};
+use super::leave_code_deploy::MOVE;
 use super::position::{self, Position};
 use super::request::{self, Request};
 use super::review::Review;
@@ -74,6 +75,10 @@ pub async fn run(options: &Options) -> Result<ExitCode> {
     ensure!(!stack.is_nested, "{} is a nested stack; migrate the template and stack of its root", stack.name);
     let position = position::find(&index.states(&steps), &index, &stack)
         .context("the stack has neither the template that was migrated nor one of its steps, so nothing is deployed")?;
+    let has_moved = index.steps[..position.done].iter().any(|step| step.name == MOVE);
+    for departure in index.departures.iter().filter(|_| position.done < index.steps.len()) {
+        departure.check(&connection.aws, has_moved).await?;
+    }
     let run = Run { connection, index, steps, stack, position };
     match &options.question {
         Question::Next { work, url, after, shallow } => run.prepare(work, url, after, *shallow).await?,

@@ -62,7 +62,7 @@ impl<'a> Selection<'a> {
 }
 
 /// Whether each stack on the way to this one stands in its parent's text under its own id.
-fn is_written_out(scope: &Scope, stack: &str) -> bool {
+pub fn is_written_out(scope: &Scope, stack: &str) -> bool {
     let (parent, id) = split_id(stack);
     stack.is_empty()
         || (is_logical_id(id)

@@ -1,120 +1,107 @@
-//! `ecs-delta status`: where a service's latest deployment stands, and why it is failing.
+//! `ecs-delta status`: where services' latest deployments stand, and why they are failing.
 
-mod code_deploy;
-mod ecs;
-mod snapshot;
+mod screen;
+mod services;
 
-use crate::account::{self, Account};
-use crate::terminal;
-use anyhow::{Context, Result};
-use ecs_delta_handler::arn::name_of;
+use crate::account::{Account, Stack};
+use crate::release::{Follower, Report, Stage, Verdict};
+use anyhow::Result;
 use ecs_delta_handler::aws::Aws;
 use ecs_delta_handler::clock::{Seconds, sleep};
-use ecs_delta_handler::diagnosis::{self, Casualties, Suspects};
-use ecs_delta_handler::live::Live;
-use ecs_delta_handler::model::{Controller, Properties};
-use snapshot::{Snapshot, Verdict};
-use std::io::{IsTerminal, Write};
+use ecs_delta_handler::json::JsonExt;
+pub use screen::Screen;
 use std::process::ExitCode;
-use std::time::Instant;
 
 #[derive(clap::Args, Debug)]
 pub struct Options {
     /// The cluster's name or ARN
-    #[arg(long)]
-    cluster: String,
+    #[arg(long, required_unless_present = "stack")]
+    cluster: Option<String>,
     /// The service's name or ARN
-    #[arg(long)]
-    service: String,
+    #[arg(long, required_unless_present = "stack")]
+    service: Option<String>,
+    /// Show every service of this stack and its nested stacks
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["cluster", "service"])]
+    stack: Option<String>,
     /// Follow the deployment until it ends
     #[arg(long)]
     watch: bool,
+    /// If no deployment is under way, wait for the next
+    #[arg(long, requires = "watch")]
+    next: bool,
     /// Seconds between looks
     #[arg(long, value_name = "SECONDS", default_value = "3", requires = "watch", value_parser = interval)]
     interval: Seconds,
+    /// Print JSON; with --watch, a line for each change
+    #[arg(long)]
+    json: bool,
     #[command(flatten)]
     account: Account,
 }
 
-fn interval(text: &str) -> Result<Seconds, &'static str> {
+pub fn interval(text: &str) -> Result<Seconds, &'static str> {
     text.parse().ok().filter(|seconds| (0.1..=3600.0).contains(seconds)).ok_or("expected a number from 0.1 to 3600")
 }
 
+struct Watched<'a> {
+    follower: Follower<'a>,
+    report: Report,
+    /// Under `--next`, the deployment from before the watch, until another has begun.
+    earlier: Option<String>,
+}
+
+impl<'a> Watched<'a> {
+    async fn new(mut follower: Follower<'a>, awaits_next: bool) -> Result<Self> {
+        let report = follower.look().await?;
+        let snapshot = &report.snapshot;
+        let is_new = snapshot.verdict == Verdict::Running && snapshot.stage != Stage::Holding;
+        let earlier = (awaits_next && (!is_new || snapshot.deployment.is_empty())).then(|| snapshot.deployment.clone());
+        Ok(Self { follower, report, earlier })
+    }
+
+    async fn look_again(&mut self) -> Result<()> {
+        if self.earlier.is_some() {
+            self.follower.start_afresh();
+        } else if !self.is_running() {
+            return Ok(());
+        }
+        self.report = self.follower.look().await?;
+        let latest = &self.report.snapshot.deployment;
+        self.earlier.take_if(|earlier| earlier != latest && !latest.is_empty());
+        Ok(())
+    }
+
+    fn is_running(&self) -> bool {
+        self.earlier.is_none() && self.report.snapshot.verdict == Verdict::Running
+    }
+}
+
 pub async fn run(options: &Options) -> Result<ExitCode> {
-    let aws = options.account.connect().await?.aws;
-    let (cluster, name) = (name_of(&options.cluster), name_of(&options.service));
-    let mut follower = Follower { aws: &aws, deployment: String::new(), casualties: Casualties::default() };
-    let on_terminal = std::io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
-    let (began, mut shown) = (Instant::now(), Vec::new());
+    let connection = options.account.connect().await?;
+    let mut watched = Vec::new();
+    for place in services::chosen(&connection.aws, options).await? {
+        watched.push(Watched::new(Follower::new(&connection, place), options.next).await?);
+    }
+    let mut screen = Screen::new(options.watch, options.json);
     loop {
-        let live = account::service(&aws, &options.cluster, name).await?;
-        let live =
-            live.with_context(|| format!("there is no service {name} in the cluster {cluster} in {}", aws.region()))?;
-        let snapshot = follower.look(&live).await?;
-        // The verdict is newer than the counts, and the last lines shown must agree with it.
-        let last = snapshot.verdict != Verdict::Running;
-        let newer = if last { account::service(&aws, &options.cluster, name).await? } else { None };
-        let lines = snapshot.lines(&newer.unwrap_or(live), on_terminal);
-        let mut text = String::new();
-        if options.watch && on_terminal {
-            // To the top left, and clear. This is no colour, so it must not be stripped with it.
-            std::io::stdout().write_all(b"\x1b[H\x1b[J")?;
+        let (begun, awaited): (Vec<_>, Vec<_>) = watched.iter().partition(|it| it.earlier.is_none());
+        let reports: Vec<_> = begun.iter().map(|it| &it.report).collect();
+        screen.show(&reports, &awaited.iter().map(|it| &it.follower.place).collect::<Vec<_>>())?;
+        let goes_on = begun.is_empty()
+            || begun.iter().any(|it| it.is_running())
+            || (!awaited.is_empty() && is_updating(&connection.aws, options).await?);
+        if !options.watch || !goes_on {
+            return Ok(if reports.iter().any(|it| it.is_failing()) { ExitCode::FAILURE } else { ExitCode::SUCCESS });
         }
-        for line in lines.iter().filter(|line| on_terminal || !shown.contains(*line)) {
-            let seconds = began.elapsed().as_secs();
-            text.extend((options.watch && !on_terminal).then(|| format!("{:02}:{:02} ", seconds / 60, seconds % 60)));
-            text += &format!("{line}\n");
+        sleep(options.interval).await;
+        for service in &mut watched {
+            service.look_again().await?;
         }
-        terminal::print(&text)?;
-        match snapshot.verdict {
-            Verdict::Failed => return Ok(ExitCode::FAILURE),
-            Verdict::Running if options.watch => sleep(options.interval).await,
-            _ => return Ok(ExitCode::SUCCESS),
-        }
-        shown = lines;
     }
 }
 
-/// Follows one deployment by its id: a service that has rolled back looks stable.
-struct Follower<'a> {
-    aws: &'a Aws,
-    /// Empty until the first look.
-    deployment: String,
-    casualties: Casualties,
-}
-
-impl Follower<'_> {
-    async fn look(&mut self, live: &Live) -> Result<Snapshot> {
-        self.aws.log.hide(Properties::parse(&live.values()).secrets().filter(|_| self.deployment.is_empty()));
-        let deployment = match live.controller() {
-            _ if !live.is_active() => Some(Snapshot::new(Verdict::Failed, "", "the service is being deleted")),
-            Controller::Ecs => Some(self.look_at_ecs(live).await),
-            Controller::CodeDeploy => self.look_at_code_deploy(live).await?,
-            Controller::External => None,
-        };
-        match deployment {
-            Some(snapshot) => Ok(snapshot),
-            None => Ok(self.look_at_task_sets(live).await),
-        }
-    }
-
-    async fn look_at_task_sets(&mut self, live: &Live) -> Snapshot {
-        let unsettled: Vec<_> = live.fleets().filter(|fleet| !live.has_settled(*fleet)).collect();
-        let Some(since) = unsettled.iter().map(|fleet| fleet.created()).reduce(f64::min) else {
-            return Snapshot::new(Verdict::Succeeded, "", "steady; no deployment");
-        };
-        let ids: Vec<&str> = unsettled.iter().map(|fleet| fleet.id()).collect();
-        Snapshot {
-            diagnosis: self.trouble(live, &ids, since).await,
-            ..Snapshot::new(Verdict::Running, "", "stabilizing")
-        }
-    }
-
-    /// Why the deployment's tasks fail or do not start, in the words of the stack event.
-    async fn trouble(&mut self, live: &Live, started_by: &[&str], since: Seconds) -> Option<String> {
-        let (cluster, service) = (live.cluster(), live.name());
-        let stopped = diagnosis::stopped_tasks(self.aws, cluster, service).await.unwrap_or_default();
-        self.casualties.update(self.aws, &Suspects { cluster, service, started_by, since }, &stopped).await;
-        self.casualties.describe(self.aws).await.or_else(|| diagnosis::troubling_event(self.aws, live, since))
-    }
+/// A stack that is still at work may yet deploy another of its services.
+async fn is_updating(aws: &Aws, options: &Options) -> Result<bool> {
+    let Some(name) = &options.stack else { return Ok(false) };
+    Ok(Stack::describe(aws, name).await?["StackStatus"].text().ends_with("_IN_PROGRESS"))
 }

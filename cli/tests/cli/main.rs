@@ -3,15 +3,19 @@
 mod containers;
 mod expressions;
 mod files;
+mod health;
 mod install;
 mod kept_images;
+mod leave_code_deploy;
 mod listeners;
 mod migrate;
 mod nested;
+mod on_call;
 mod parameters;
 mod parity;
 mod plan;
 mod preflight;
+mod shop;
 mod status;
 mod waits;
 
@@ -161,7 +165,7 @@ Resources:
 #[test]
 fn every_command_has_examples_and_every_shell_has_completions() {
     let folder = Folder::new();
-    for command in ["plan", "migrate", "status", "completions"] {
+    for command in ["plan", "migrate", "status", "approve", "finish", "abort", "completions"] {
         folder.run(&[command, "--help"]).exits(0).says(&["Examples:", &format!("ecs-delta {command} ")]);
     }
     for shell in ["bash", "zsh", "fish", "powershell", "elvish"] {

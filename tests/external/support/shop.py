@@ -24,17 +24,21 @@ exit $status
 """
 
 
-@contextmanager
-def account(env, sim, folders):
-    """ministack with ecs-delta installed."""
+def environment(env, sim, folders):
+    """With the three commands on its path, and the simulator for the services that it has."""
     tools = folders.mktemp("bin")
     commands = {"ecs-delta": [built(ECS_DELTA)], "aws": [built(AWS_PYTHON), RUN_AWS], "sam": [built(SAM)]}
     for name, command in commands.items():
         (tools / name).write_text(WRAPPER.format(name=name, command=shlex.join(map(str, command))))
         (tools / name).chmod(0o755)
     endpoints = {f"AWS_ENDPOINT_URL_{name}": sim.url for name in ("ECS", "CODEDEPLOY", "ELASTIC_LOAD_BALANCING_V2")}
-    env = env | endpoints | {"PATH": f"{tools}:{env['PATH']}"}
-    with ministack.started(env, folders.mktemp("ministack")) as running:
+    return env | endpoints | {"PATH": f"{tools}:{env['PATH']}"}
+
+
+@contextmanager
+def account(env, sim, folders):
+    """ministack with ecs-delta installed."""
+    with ministack.started(environment(env, sim, folders), folders.mktemp("ministack")) as running:
         running.install()
         yield running
 

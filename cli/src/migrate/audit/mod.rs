@@ -48,7 +48,10 @@ impl Audit<'_> {
         let path = join_id(self.stack, &change.id);
         // The ids that a loop makes were not known without the stack.
         let is_moving = self.index.services.iter().any(|service| *service == path || has_token(service));
+        let is_edited = self.index.edited.get(self.step).is_some_and(|edited| edited.contains(&path));
         let problem = match change.action.as_str() {
+            "Add" | "Remove" if is_edited && !can_move(old) && !can_move(new) => return None,
+            "Modify" if is_edited => self.side_effect(change, [old, new])?,
             _ if is_placeholder && self.index.is_back => return None,
             "Add"
                 if self.step == ADOPT
@@ -79,6 +82,11 @@ impl Audit<'_> {
         if !self.differ_only_in_references(&was, &is) {
             return Some("get another definition".into());
         }
+        self.side_effect(change, [old, new])
+    }
+
+    /// What happens to a resource beyond the edit of its definition.
+    fn side_effect(&self, change: &Change, [old, new]: [&Value; 2]) -> Option<String> {
         let used = [new, &self.templates[1]["Conditions"]].map(names_in).concat();
         if let Some(name) = self.moved.iter().find(|name| used.contains(name)) {
             return Some(has_moved(name));

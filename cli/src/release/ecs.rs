@@ -1,9 +1,13 @@
 //! A deployment of the ECS controller.
 
 use super::Follower;
-use super::snapshot::{Snapshot, Verdict, spoken};
+use super::snapshot::{Rollback, Snapshot, Stage, Verdict, spoken};
+use ecs_delta_core::approval::Approval;
+use ecs_delta_core::diagnosis::is_verdict;
+use ecs_delta_core::view::{RolloutRecord, RolloutStatus};
 use ecs_delta_handler::json::JsonExt;
 use ecs_delta_handler::live::Live;
+use ecs_delta_handler::records::Receipt;
 use ecs_delta_handler::{diagnosis, observe};
 use serde_json::Value;
 
@@ -32,14 +36,33 @@ impl Follower<'_> {
             _ => (Verdict::Failed, "superseded by another deployment".into()),
         };
         let mut snapshot = Snapshot::new(verdict, &id, phase);
+        let known = RolloutRecord::from_reply(&record).unwrap_or_default();
+        snapshot.stage = match Approval::of_rollout(&known) {
+            Some(approval) => Stage::Paused(approval),
+            None if known.has_shifted() && live.get("DeploymentConfiguration.Strategy") != "ROLLING" => Stage::Holding,
+            None => Stage::Moving,
+        };
+        snapshot.rollback = match known.status {
+            RolloutStatus::RollbackSuccessful => Rollback::Succeeded,
+            RolloutStatus::RollbackFailed => Rollback::Failed,
+            RolloutStatus::StopRequested => Rollback::Running,
+            _ if known.is_going_back() => Rollback::Running,
+            _ => Rollback::None,
+        };
+        snapshot.began = known.created.or(fleet.and_then(|fleet| fleet.created_at()));
+        (snapshot.arn, snapshot.ended) = (known.arn, record["finishedAt"].as_f64());
+        snapshot.is_ours = Receipt::from_tags(&live.tags()).is_some_and(|it| it.deployment.as_ref() == Some(&id));
         snapshot.green_percent = record["targetServiceRevision"]["requestedProductionTrafficWeight"].as_f64();
         let hooks = record["lifecycleHookDetails"].items().iter();
         let name = |hook: &Value| hook["targetArn"].some_text().unwrap_or(hook["hookId"].text()).to_owned();
         snapshot.hooks = hooks.map(|hook| (name(hook), spoken(hook["status"].text()))).collect();
         if verdict != Verdict::Succeeded {
-            let since = record["createdAt"].as_f64().or(fleet.map(|fleet| fleet.created())).unwrap_or_default();
             let reason = diagnosis::ecs_verdict(self.aws, &record, entry).filter(|_| verdict == Verdict::Failed);
-            snapshot.diagnosis = diagnosis::join([self.trouble(live, &[&id], since).await, reason]);
+            let trouble = self.trouble(live, &[&id], snapshot.began.unwrap_or_default()).await;
+            let trouble = trouble.filter(|it| reason.is_none() || self.casualties.count > 0 || !is_verdict(it));
+            let is_unapproved = verdict == Verdict::Failed && trouble.is_none() && lacks_approval(&record);
+            let approval = is_unapproved.then(|| "Nobody had approved it at its pause hook.".into());
+            snapshot.diagnosis = diagnosis::join([trouble, reason, approval]);
         }
         snapshot
     }
@@ -52,8 +75,20 @@ impl Follower<'_> {
         });
         // ECS keeps no record of some deployments, such as old ones.
         let latest = |a: &(f64, String), b: &(f64, String)| a.0.total_cmp(&b.0);
-        let recorded = recorded.rev().max_by(latest).map(|(_, id)| id);
+        // The history lags, so a deployment that has just begun shows only on the service.
+        let begun = live.primary().filter(|_| live.is_rolling_out()).map(|it| (it.created(), it.id().to_owned()));
+        let is_unlisted = |(_, id): &(f64, String)| recorded.clone().all(|(_, listed)| listed != *id);
+        let recorded = begun.filter(is_unlisted).into_iter().chain(recorded.clone().rev()).max_by(latest);
+        let recorded = recorded.map(|(_, id)| id);
         let shown = || live.fleets().find(|fleet| fleet.has_failed()).or(live.primary()).map(|fleet| fleet.id().into());
         recorded.or_else(shown).unwrap_or_default()
     }
+}
+
+/// Whether the deployment had a pause hook, and got past none.
+fn lacks_approval(record: &Value) -> bool {
+    let is_pause = |hook: &&Value| hook["targetType"] == "PAUSE";
+    let mut reached = record["lifecycleHookDetails"].items().iter().filter(is_pause);
+    record.at("deploymentConfiguration.lifecycleHooks").items().iter().any(|hook| is_pause(&hook))
+        && !reached.any(|hook| hook["status"] == "SUCCEEDED")
 }
