@@ -31,7 +31,8 @@ impl Approval {
     }
 
     /// The command that gives it, and whichever limit comes first. `give_up_at` is the stack operation's.
-    pub fn advice(&self, place: &Place, give_up_at: Option<Seconds>, now: Seconds) -> String {
+    /// `flags` go on the end of the command.
+    pub fn advice(&self, place: &Place, flags: &str, give_up_at: Option<Seconds>, now: Seconds) -> String {
         let outcome = match (&self.hook, self.lapses) {
             (None, _) => "the deployment group stops the deployment",
             (Some(_), true) => "the hook times out, and the deployment goes on",
@@ -41,7 +42,7 @@ impl Approval {
         let first = limits.into_iter().filter_map(|(at, what)| Some((at?, what))).min_by(|a, b| a.0.total_cmp(&b.0));
         let limit = first.map(|(at, what)| format!(" In {} {what}.", spoken((at - now).max(0.0))));
         let Place { cluster, name } = place;
-        format!("Run `ecs-delta approve --cluster {cluster} --service {name}`.{}", limit.unwrap_or_default())
+        format!("Run `ecs-delta approve --cluster {cluster} --service {name}{flags}`.{}", limit.unwrap_or_default())
     }
 }
 
@@ -51,7 +52,7 @@ mod tests {
     use serde_json::json;
 
     fn advice(approval: Option<Approval>, give_up_at: Option<Seconds>) -> String {
-        let advice = approval.unwrap().advice(&Place::new("shop", "web"), give_up_at, 1000.0);
+        let advice = approval.unwrap().advice(&Place::new("shop", "web"), "", give_up_at, 1000.0);
         advice.strip_prefix("Run `ecs-delta approve --cluster shop --service web`.").unwrap().into()
     }
 

@@ -154,10 +154,10 @@ def test_a_service_leaves_code_deploy_from_green_through_steps_that_pass_cfn_lin
         assert "# Production's." in step.read_text()
         # cfn-lint checks no property of a `Custom::` resource.
         lines = step.read_text().replace("Custom::EcsService", "Delta::ECS::Service").splitlines(keepends=True)
-        typed = "".join(line for line in lines if "ServiceToken:" not in line)
+        typed = "".join(line for line in lines if "ServiceToken:" not in line).replace("DefaultRuleArn", "ListenerArn")
         (tmp_path / step.name).write_text(typed.replace(OURS["ListenerDelta"], NATIVE["Listener"]))
-    # The fixture's own ARNs are written out, and its certificate is made up.
-    cfn_lint(aws.env, "--non-zero-exit-code", "error", "--template", *(tmp_path / step.name for step in steps))
+    # The fixture's ARNs are written out, which is a warning.
+    cfn_lint(aws.env, "--non-zero-exit-code", "error", "--template", *steps, *(tmp_path / step.name for step in steps))
 
     shop.shell(script)
     service = sim.service(shop.outputs["Web"])

@@ -3,6 +3,7 @@
 pub mod change_set;
 mod stack;
 
+use crate::terminal::quoted;
 use anyhow::{Error, Result, anyhow, ensure};
 use aws_config::retry::RetryConfig;
 use aws_config::{Region, SdkConfig};
@@ -30,9 +31,17 @@ pub struct Connection {
     pub aws: Aws,
     /// For the calls that only the command line makes, whose code stays out of the handler.
     pub config: SdkConfig,
+    /// See [`Account::flags`].
+    pub flags: String,
 }
 
 impl Account {
+    /// These options again, each after a space, for a command that is printed.
+    pub fn flags(&self) -> String {
+        let flags = [("--region", &self.region), ("--profile", &self.profile)];
+        flags.iter().filter_map(|(flag, value)| Some(format!(" {flag} {}", quoted(value.as_ref()?)))).collect()
+    }
+
     pub async fn connect(&self) -> Result<Connection> {
         let http = aws::http::connector();
         let mut loader = aws::config_loader(&http);
@@ -45,7 +54,11 @@ impl Account {
         let config = loader.load().await;
         let aws = Aws::new(config.clone(), http, Arc::new(Log::new(Clock::system(), "", "")));
         ensure!(!aws.region().is_empty(), "no AWS Region is configured; pass --region or set AWS_REGION");
-        Ok(Connection { aws, config: config.into_builder().retry_config(RetryConfig::standard()).build() })
+        Ok(Connection {
+            aws,
+            config: config.into_builder().retry_config(RetryConfig::standard()).build(),
+            flags: self.flags(),
+        })
     }
 }
 

@@ -3,6 +3,7 @@
 use super::Options;
 use super::index::Index;
 use super::run::{CHANGE_SET_FILE, TAGGINGS, UNTAGGINGS, UPLOADS};
+use crate::terminal::quoted;
 
 pub struct Script<'a> {
     pub options: &'a Options,
@@ -10,23 +11,11 @@ pub struct Script<'a> {
     pub digest: &'a str,
 }
 
-/// One word for the shell, whatever it holds.
-fn quoted(text: &str) -> String {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-./:=,@".contains(c);
-    if !text.is_empty() && text.chars().all(is_plain) {
-        text.into()
-    } else {
-        format!("'{}'", text.replace('\'', r"'\''"))
-    }
-}
-
 impl Script<'_> {
     /// Each command ends in `|| exit`, since `set -e` does nothing in a script that is part of a condition.
     pub fn commands(&self) -> String {
         let Options { stack, account, out, .. } = self.options;
-        let flags = [("--region", &account.region), ("--profile", &account.profile)];
-        let flags: String =
-            flags.iter().filter_map(|(flag, value)| Some(format!(" {flag} {}", quoted(value.as_ref()?)))).collect();
+        let flags = account.flags();
         let stack = match stack {
             Some(name) => format!("STACK={}", quoted(name)),
             None => r#": "${STACK:?set STACK to the name of the stack}""#.into(),

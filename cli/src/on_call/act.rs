@@ -4,7 +4,7 @@ use crate::account::{self, Connection};
 use crate::release::{Report, Rollback, Stage, Verdict};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use aws_sdk_ecs::types::DeploymentLifecycleHookAction;
-use ecs_delta_core::machine::{stop_call, stop_rollout_call};
+use ecs_delta_core::machine::{Traffic, stop_call, stop_rollout_call};
 use ecs_delta_handler::arn::is_code_deploy_id;
 use ecs_delta_handler::aws::{Api, Call};
 use ecs_delta_handler::model::Controller;
@@ -44,6 +44,11 @@ impl Order {
             anyhow!("ECS shows no record of the deployment {}: {cause}", snapshot.deployment)
         };
         let arn = || snapshot.arn.clone().ok_or_else(unlisted);
+        if let (Self::Approve, Stage::Paused(_)) | (Self::Finish, Stage::Holding) = (self, &snapshot.stage)
+            && let Some(shortfall) = report.shortfall()
+        {
+            bail!("{shortfall}, so nothing was done; wait for them, or run `ecs-delta abort`");
+        }
         Ok(match (self, &snapshot.stage, is_code_deploy_id(&id)) {
             (Self::Abort, Stage::Queued, true) => Act::Dequeue(id),
             (Self::Abort, _, true) => Act::StopShift(id),
@@ -65,6 +70,11 @@ impl Order {
             (Self::Finish, Stage::Holding, true) => {
                 // The old tasks may be all that is serving.
                 ensure!(!report.is_failing(), "the service is unhealthy, so its old tasks are kept; see the diagnosis");
+                ensure!(
+                    report.traffic == Traffic::OnTheTasks,
+                    "it is not known where the listener sends traffic, so the old tasks are kept; that takes \
+                     codedeploy:GetDeploymentGroup, elasticloadbalancing:DescribeListeners and DescribeRules"
+                );
                 Act::EndHold(id)
             }
             (Self::Finish, _, true) => {

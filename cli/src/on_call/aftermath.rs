@@ -18,7 +18,7 @@ pub async fn follow(follower: &mut Follower<'_>, act: &Act, interval: Seconds) -
         match (report.snapshot.verdict, report.snapshot.rollback, act) {
             (Verdict::Succeeded, ..) => bail!("the deployment finished before it could be stopped"),
             (Verdict::Running, ..) | (_, Rollback::Running, _) => {}
-            (_, Rollback::Succeeded, _) if report.bypass.is_some() || report.ailment.is_some() => {
+            (_, Rollback::Succeeded, _) if report.bypass().is_some() || report.ailment.is_some() => {
                 bail!("it was rolled back, but the service is unhealthy; see the diagnosis")
             }
             (_, Rollback::Succeeded, _) => break "Stopped and rolled back.",

@@ -52,7 +52,7 @@ pub async fn run(order: Order, options: &Options) -> Result<ExitCode> {
         Order::Abort => aftermath::follow(&mut follower, &act, options.interval).await,
         Order::Approve | Order::Finish => {
             let Place { cluster, name } = &follower.place;
-            let watch = format!("ecs-delta status --cluster {cluster} --service {name} --watch");
+            let watch = format!("ecs-delta status --cluster {cluster} --service {name} --watch{}", connection.flags);
             terminal::print(&format!("Done. To follow it: {}\n", printable(&watch)))?;
             Ok(ExitCode::SUCCESS)
         }

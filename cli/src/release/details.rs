@@ -55,7 +55,8 @@ impl Follower<'_> {
         if snapshot.is_ours && self.give_up_at.is_none() {
             self.give_up_at = Some(self.stack_deadline(live, snapshot).await);
         }
-        let advice = approval.advice(&self.place, self.give_up_at.flatten(), Clock::system().now());
+        let advice =
+            approval.advice(&self.place, &self.connection.flags, self.give_up_at.flatten(), Clock::system().now());
         let doubt = if self.give_up_at == Some(None) { " The stack's update may give up sooner." } else { "" };
         Some(advice + doubt)
     }

@@ -49,6 +49,8 @@ impl Follower<'_> {
             _ if known.is_going_back() => Rollback::Running,
             _ => Rollback::None,
         };
+        snapshot.is_before_tasks = matches!(record["lifecycleStage"].text(), "RECONCILE_SERVICE" | "PRE_SCALE_UP");
+        let is_vetoed = known.is_vetoed();
         snapshot.began = known.created.or(fleet.and_then(|fleet| fleet.created_at()));
         (snapshot.arn, snapshot.ended) = (known.arn, record["finishedAt"].as_f64());
         snapshot.is_ours = Receipt::from_tags(&live.tags()).is_some_and(|it| it.deployment.as_ref() == Some(&id));
@@ -60,8 +62,9 @@ impl Follower<'_> {
             let reason = diagnosis::ecs_verdict(self.aws, &record, entry).filter(|_| verdict == Verdict::Failed);
             let trouble = self.trouble(live, &[&id], snapshot.began.unwrap_or_default()).await;
             let trouble = trouble.filter(|it| reason.is_none() || self.casualties.count > 0 || !is_verdict(it));
-            let is_unapproved = verdict == Verdict::Failed && trouble.is_none() && lacks_approval(&record);
-            let approval = is_unapproved.then(|| "Nobody had approved it at its pause hook.".into());
+            let is_unapproved =
+                verdict == Verdict::Failed && trouble.is_none() && !is_vetoed && lacks_approval(&record);
+            let approval = is_unapproved.then(|| "It ended before anybody had approved it.".into());
             snapshot.diagnosis = diagnosis::join([trouble, reason, approval]);
         }
         snapshot

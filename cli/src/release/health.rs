@@ -2,7 +2,7 @@
 
 use super::snapshot::{Snapshot, Verdict};
 use super::{Follower, count};
-use ecs_delta_core::machine::Bypass;
+use ecs_delta_core::machine::Traffic;
 use ecs_delta_core::view::{Router, forwarded_to};
 use ecs_delta_handler::aws::Api;
 use ecs_delta_handler::clock::{Clock, MINUTE, Seconds};
@@ -19,7 +19,7 @@ const LATELY: Seconds = 5.0 * MINUTE;
 
 #[derive(Default)]
 pub(super) struct Health {
-    pub bypass: Option<Bypass>,
+    pub traffic: Traffic,
     pub ailment: Option<String>,
     /// The tasks that the ailment speaks of.
     pub casualties: Casualties,
@@ -49,54 +49,56 @@ impl Follower<'_> {
             false if running < wanted => diagnosis::troubling_event(self.aws, live, live.latest_event().max(since)),
             false => None,
         };
-        let is_starting = primary.0["pendingCount"].int() > 0;
-        let ailment = (cause.is_some() || (is_down && !is_starting)).then(|| {
+        let ailment = (cause.is_some() || is_down).then(|| {
             let tasks = format!("{running} of {wanted} tasks of {} are running.", primary.task_definition());
             diagnosis::join([Some(tasks), cause]).unwrap_or_default()
         });
         let casualties = if keeps_dying { casualties } else { Casualties::default() };
-        Health { bypass: self.bypass(live).await, ailment, casualties }
+        Health { traffic: self.traffic(live).await, ailment, casualties }
     }
 
-    async fn bypass(&self, live: &Live) -> Option<Bypass> {
-        let first = self.compare_routes(live).await?;
-        // A release that has begun since our look moves the traffic first.
-        let again = self.service().await.ok()?;
-        again.fleets().map(|it| it.id()).eq(live.fleets().map(|it| it.id())).then_some(first)
+    async fn traffic(&self, live: &Live) -> Traffic {
+        let traffic = self.compare_routes(live).await.unwrap_or_default();
+        if !matches!(traffic, Traffic::Astray(_)) {
+            return traffic;
+        }
+        // A release that has begun since our look may have moved it.
+        let is_unchanged = |again: Live| again.fleets().map(|it| it.id()).eq(live.fleets().map(|it| it.id()));
+        if self.service().await.is_ok_and(is_unchanged) { traffic } else { Traffic::Unknown }
     }
 
-    async fn compare_routes(&self, live: &Live) -> Option<Bypass> {
+    async fn compare_routes(&self, live: &Live) -> Option<Traffic> {
         match live.controller() {
             Controller::CodeDeploy => {
-                observe::query(self.aws, |seen| Bypass::of_group(seen, &self.group, live)).await.ok()?.ok()?
+                observe::query(self.aws, |seen| Traffic::of_group(seen, &self.group, live)).await.ok()?.ok()
             }
             Controller::Ecs if live.get("DeploymentConfiguration.Strategy") != "ROLLING" => {
                 let arn = ecs_delta_core::observe::revision_arn(live, live.primary()?.id())?;
                 let input = json!({ "serviceRevisionArns": [arn] });
                 let reply = self.aws.look_up(Api::DescribeServiceRevisions, input).await?;
+                let mut traffic = None;
                 for resolved in reply["serviceRevisions"][0].at("resolvedConfiguration.loadBalancers").items() {
-                    if let Some(bypass) = self.compare_rule(live, resolved).await {
-                        return Some(bypass);
+                    traffic = self.compare_rule(live, resolved).await;
+                    if matches!(traffic, Some(Traffic::Astray(_))) {
+                        break;
                     }
                 }
-                None
+                traffic
             }
             _ => None,
         }
     }
 
     /// Only the service's revision says which of its two target groups the tasks are in.
-    async fn compare_rule(&self, live: &Live, resolved: &Value) -> Option<Bypass> {
+    async fn compare_rule(&self, live: &Live, resolved: &Value) -> Option<Traffic> {
         let (router, serving) =
             (resolved["productionListenerRule"].some_text()?, resolved["targetGroupArn"].some_text()?);
         let kind = ResourceKind::of_arn(router)?;
         let call = describe_one_call(kind, router);
         let shown = Router::all_in(kind, &self.aws.look_up(call.api, call.input).await?).next()?;
-        let routed: Vec<_> = forwarded_to(shown.actions()).collect();
         let pairs = live.get("LoadBalancers").items().iter();
-        let mut own =
-            pairs.flat_map(|it| [&it["TargetGroupArn"], it.at("AdvancedConfiguration.AlternateTargetGroupArn")]);
-        let idle = own.find(|group| routed.contains(&group.text())).filter(|_| !routed.contains(&serving))?;
-        Some(Bypass { router: router.into(), idle: idle.text().into(), serving: serving.into() })
+        let own = pairs.flat_map(|it| [&it["TargetGroupArn"], it.at("AdvancedConfiguration.AlternateTargetGroupArn")]);
+        let routed = forwarded_to(shown.actions()).filter(|group| own.clone().any(|it| it == group));
+        Some(Traffic::of_routes(router, &[routed.collect()], serving))
     }
 }

@@ -69,7 +69,7 @@ impl<'a> Follower<'a> {
         let log = self.last_lines(dead).await;
         let advice = self.advice(&live, &snapshot).await;
         let images = self.images_of(&live).await;
-        Ok(Report { live, snapshot, bypass: health.bypass, ailment: health.ailment, advice, images, log })
+        Ok(Report { live, snapshot, traffic: health.traffic, ailment: health.ailment, advice, images, log })
     }
 
     async fn service(&self) -> Result<Live> {

@@ -4,7 +4,7 @@ use super::snapshot::{Snapshot, Verdict};
 use crate::terminal::{BAD, BLUE, BOLD, DIM, GOOD, NOTABLE, paint, printable};
 use aws_smithy_types::DateTime;
 use aws_smithy_types::date_time::Format;
-use ecs_delta_core::machine::Bypass;
+use ecs_delta_core::machine::{Bypass, Traffic};
 use ecs_delta_handler::arn::target_group_name;
 use ecs_delta_handler::json::JsonExt;
 use ecs_delta_handler::live::{Fleet, Live};
@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 pub struct Report {
     pub live: Live,
     pub snapshot: Snapshot,
-    pub bypass: Option<Bypass>,
+    pub traffic: Traffic,
     /// What is wrong with the tasks that serve, whatever became of the deployment.
     pub ailment: Option<String>,
     /// How to give the approval that is awaited.
@@ -26,12 +26,27 @@ pub struct Report {
 }
 
 impl Report {
+    pub fn bypass(&self) -> Option<&Bypass> {
+        if let Traffic::Astray(bypass) = &self.traffic { Some(bypass) } else { None }
+    }
+
+    /// Says so if the deployment's own tasks should be up, and cannot be trusted with the traffic.
+    pub fn shortfall(&self) -> Option<String> {
+        let Self { live, snapshot, .. } = self;
+        let id = snapshot.deployment.as_str();
+        let fleet =
+            live.fleets().find(|it| it.id() == id || it.made_by() == Some(id)).filter(|_| !snapshot.is_before_tasks)?;
+        let (running, wanted) = (fleet.running(), live.count_for(fleet));
+        let is_short = running < wanted && (running == 0 || snapshot.diagnosis.is_some());
+        is_short.then(|| format!("only {running} of the {wanted} tasks of {} are running", fleet.task_definition()))
+    }
+
     pub fn is_failing(&self) -> bool {
-        self.snapshot.verdict == Verdict::Failed || self.bypass.is_some() || self.ailment.is_some()
+        self.snapshot.verdict == Verdict::Failed || self.bypass().is_some() || self.ailment.is_some()
     }
 
     fn diagnoses(&self) -> impl Iterator<Item = String> {
-        let bypass = self.bypass.as_ref().map(|it| format!("Users get errors: {}. {}.", it.cause(), it.remedy()));
+        let bypass = self.bypass().map(|it| format!("Users get errors: {}. {}.", it.cause(), it.remedy()));
         [bypass, self.ailment.clone(), self.snapshot.diagnosis.clone()].into_iter().flatten()
     }
 
@@ -60,7 +75,7 @@ impl Report {
             let shown = containers.iter().map(|(name, image)| printable(&format!("{definition} {name}: {image}")));
             lines.extend(shown.map(|text| line("image", text)));
         }
-        lines.extend(match (&self.bypass, snapshot.green_percent) {
+        lines.extend(match (self.bypass(), snapshot.green_percent) {
             (Some(it), _) => {
                 Some(line("traffic", paint(BAD, format!("on the idle group {}", target_group_name(&it.idle)))))
             }
@@ -93,7 +108,7 @@ impl Report {
             "ok": !self.is_failing(),
             "deployment": Some(&snapshot.deployment).filter(|id| !id.is_empty()),
             "state": state, "phase": snapshot.phase, "began": self.began(), "approval": self.advice,
-            "greenPercent": snapshot.green_percent.filter(|_| self.bypass.is_none()),
+            "greenPercent": snapshot.green_percent.filter(|_| self.bypass().is_none()),
             "tasks": live.fleets().map(fleet).collect::<Value>(), "hooks": hooks.collect::<Value>(),
             "diagnoses": self.diagnoses().collect::<Value>(), "log": self.log,
         })

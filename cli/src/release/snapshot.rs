@@ -41,6 +41,8 @@ pub struct Snapshot {
     pub ended: Option<Seconds>,
     /// A stack operation has started it.
     pub is_ours: bool,
+    /// It has yet to start its tasks.
+    pub is_before_tasks: bool,
     pub phase: String,
     /// Green's share, where traffic shifts by weight.
     pub green_percent: Option<f64>,
@@ -60,6 +62,7 @@ impl Snapshot {
             began: None,
             ended: None,
             is_ours: false,
+            is_before_tasks: false,
             phase: phase.into(),
             green_percent: None,
             hooks: Vec::new(),

@@ -1,14 +1,14 @@
 //! `ecs-delta status`: where services' latest deployments stand, and why they are failing.
 
+mod operation;
 mod screen;
 mod services;
 
-use crate::account::{Account, Stack};
+use crate::account::Account;
 use crate::release::{Follower, Report, Stage, Verdict};
 use anyhow::Result;
-use ecs_delta_handler::aws::Aws;
 use ecs_delta_handler::clock::{Seconds, sleep};
-use ecs_delta_handler::json::JsonExt;
+use operation::Operation;
 pub use screen::Screen;
 use std::process::ExitCode;
 
@@ -78,8 +78,10 @@ impl<'a> Watched<'a> {
 
 pub async fn run(options: &Options) -> Result<ExitCode> {
     let connection = options.account.connect().await?;
+    let (aws, mut operation) = (&connection.aws, Operation::of(options.stack.as_deref().filter(|_| options.next)));
+    operation.look(aws).await?;
     let mut watched = Vec::new();
-    for place in services::chosen(&connection.aws, options).await? {
+    for place in services::chosen(aws, options).await? {
         watched.push(Watched::new(Follower::new(&connection, place), options.next).await?);
     }
     let mut screen = Screen::new(options.watch, options.json);
@@ -87,21 +89,16 @@ pub async fn run(options: &Options) -> Result<ExitCode> {
         let (begun, awaited): (Vec<_>, Vec<_>) = watched.iter().partition(|it| it.earlier.is_none());
         let reports: Vec<_> = begun.iter().map(|it| &it.report).collect();
         screen.show(&reports, &awaited.iter().map(|it| &it.follower.place).collect::<Vec<_>>())?;
-        let goes_on = begun.is_empty()
-            || begun.iter().any(|it| it.is_running())
-            || (!awaited.is_empty() && is_updating(&connection.aws, options).await?);
-        if !options.watch || !goes_on {
+        let has_begun = !begun.is_empty() || operation.has_begun;
+        if !options.watch || (has_begun && !operation.is_running() && !begun.iter().any(|it| it.is_running())) {
+            operation.check()?;
             return Ok(if reports.iter().any(|it| it.is_failing()) { ExitCode::FAILURE } else { ExitCode::SUCCESS });
         }
         sleep(options.interval).await;
+        // The stack comes first: once it is at rest, the looks that follow show all that it has deployed.
+        operation.look(aws).await?;
         for service in &mut watched {
             service.look_again().await?;
         }
     }
-}
-
-/// A stack that is still at work may yet deploy another of its services.
-async fn is_updating(aws: &Aws, options: &Options) -> Result<bool> {
-    let Some(name) = &options.stack else { return Ok(false) };
-    Ok(Stack::describe(aws, name).await?["StackStatus"].text().ends_with("_IN_PROGRESS"))
 }

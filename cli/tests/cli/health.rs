@@ -41,11 +41,17 @@ async fn tasks_that_keep_dying_after_a_good_release_are_diagnosed() {
 }
 
 #[tokio::test]
-async fn tasks_that_cannot_be_placed_are_a_fault_and_a_replacement_that_is_starting_is_none() {
-    let world = shop(fixtures::rolling()).await;
+async fn no_running_task_is_a_fault_and_one_replacement_that_is_starting_is_none() {
+    let world = shop(patched(&fixtures::rolling(), &json!({ "DesiredCount": 2 }))).await;
+    world.service();
     world.control(json!({ "Timing": { "start": 600 } }));
-    world.control(json!({ "SpotInterruption": { "cluster": CLUSTER, "service": SERVICE, "count": 1 } }));
-    status(&world, &[]).await.exits(0).says(&["0 of 1 running, 1 pending"]);
+    let interrupt = |count| {
+        world.control(json!({ "SpotInterruption": { "cluster": CLUSTER, "service": SERVICE, "count": count } }))
+    };
+    interrupt(1);
+    status(&world, &[]).await.exits(0).says(&["1 of 2 running, 1 pending"]);
+    interrupt(2);
+    status(&world, &[]).await.exits(1).says(&["0 of 2 tasks of web:1 are running"]);
 
     let world = shop(fixtures::rolling()).await;
     fall_ill(&world, "app:1", "unplaceable");

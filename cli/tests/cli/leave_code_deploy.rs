@@ -124,7 +124,13 @@ impl Shop {
 
     fn physical_ids(&self) -> Vec<(&str, String)> {
         let service = self.world.service()["serviceArn"].text().into();
-        vec![("Web", service), ("Route", self.holder.clone()), ("Blue", BLUE.into()), ("Green", GREEN.into())]
+        vec![
+            ("Errors", "errors".into()),
+            ("Web", service),
+            ("Route", self.holder.clone()),
+            ("Blue", BLUE.into()),
+            ("Green", GREEN.into()),
+        ]
     }
 
     fn deploy(&self, template: &str) {
@@ -371,15 +377,32 @@ async fn approval_and_alarms_are_carried_over_and_code_deploy_goes_last() {
         |step: &str| ["Group:", "Application:", "DeployRole:"].map(|id| shop.step(step).contains(&format!("\n  {id}")));
     assert_eq!([has("3-move"), has("4-clean-up")], [[true; 3], [false; 3]]);
 
-    // Deleting an application deletes all its groups.
+    shop.deploy(&format!("{TEMPLATE}Outputs:\n  Role: {{Value: !Ref DeployRole}}\n"));
+    shop.migrate().await.exits(0).says(&["DeployRole stays, since Role refers"]);
+    assert_eq!(has("4-clean-up"), [false, false, true]);
+    // Deleting an application deletes all its groups, and they may share the role.
     shop.world.start_unmarked(&patched(&fixtures::code_deploy(), &json!({ "ServiceName": "api" })));
     shop.world.add_group_for("api", "shop");
-    shop.deploy(&format!("{TEMPLATE}Outputs:\n  Role: {{Value: !Ref DeployRole}}\n"));
-    shop.migrate()
-        .await
-        .exits(0)
-        .says(&["Application stays, since it has other", "DeployRole stays, since Role refers"]);
+    shop.deploy(TEMPLATE);
+    shop.migrate().await.exits(0).says(&["Application stays, since the application has other"]);
     assert_eq!(has("4-clean-up"), [false, true, true]);
+}
+
+#[tokio::test]
+async fn the_service_refers_to_what_it_can_without_a_cycle() {
+    let alarms = json!({ "alarmConfiguration": { "enabled": true, "alarms": [{ "name": "errors" }] } });
+    let shop = Shop::new(Front::DefaultRule, &alarms).await;
+    let ours = edited(
+        TEMPLATE,
+        "AWS::ElasticLoadBalancingV2::Listener\n    Properties:\n",
+        "Custom::EcsListener\n    Properties:\n      LoadBalancerArn: shop\n",
+    );
+    for (needs, name) in [("Blue", "!Ref Errors"), ("Web", "errors"), ("Group", "errors")] {
+        shop.deploy(&format!("{ours}  Errors:\n    Type: AWS::CloudWatch::Alarm\n    DependsOn: {needs}\n"));
+        shop.migrate().await.exits(0).omits(&["written out"]);
+        let step = shop.step("3-move");
+        assert!(step.contains(&format!("AlarmNames: [{name}]")) && step.contains("[Route, DefaultRuleArn]"), "{step}");
+    }
 }
 
 #[tokio::test]
@@ -424,6 +447,8 @@ async fn the_script_stops_once_a_release_has_swapped_the_groups_and_can_be_writt
 
     let script = shop.migrate().await.exits(0).says(&["If 2-routes fails"]).out;
     next(&script).await.exits(0).says(&["Next is 2-routes"]);
+    shop.world.call("ModifyRule", json!({ "RuleArn": shop.holder, "Actions": [routing::forward(&[(BLUE, 1)])] }));
+    next(&script).await.exits(1).says(&["does not send all its traffic to green"]);
     shop.deploy(&shop.step("3-move"));
     next(&script).await.exits(1).says(&["so CodeDeploy stays"]);
 }

@@ -3,8 +3,9 @@
 use crate::Run;
 use crate::shop::*;
 use ecs_delta_handler::json::JsonExt;
-use ecs_delta_tests::fixtures::{self, BLUE, CANARY, CLUSTER, LISTENER, SERVICE, holding_blue, patched};
+use ecs_delta_tests::fixtures::{self, BLUE, CANARY, CLUSTER, GREEN, LISTENER, SERVICE, holding_blue, patched};
 use ecs_delta_tests::network::Fault;
+use ecs_delta_tests::routing::forward;
 use ecs_delta_tests::stack::{Form, Stack};
 use ecs_delta_tests::world::World;
 use serde_json::json;
@@ -53,10 +54,37 @@ async fn finish_ends_code_deploys_hold_and_says_that_ecs_has_no_such_call() {
 }
 
 #[tokio::test]
-async fn finish_keeps_old_tasks_that_a_reset_listener_sends_traffic_to() {
+async fn finish_keeps_the_old_tasks_unless_the_listener_is_seen_to_send_them_nothing() {
     let (world, _) = holding().await;
-    world.control(json!({ "Listener": { "arn": LISTENER, "targetGroupArn": BLUE } }));
-    order(&world, "finish", &[]).await.exits(1).says(&["idle group blue", "its old tasks are kept"]);
+    world.deny(&["DescribeListeners"]);
+    order(&world, "finish", &[]).await.exits(1).says(&["it is not known where the listener sends traffic"]);
+    world.deny(&[]);
+    for weights in [&[(BLUE, 1)][..], &[(BLUE, 1), (GREEN, 99)]] {
+        world.call("ModifyListener", json!({ "ListenerArn": LISTENER, "DefaultActions": [forward(weights)] }));
+        order(&world, "finish", &[]).await.exits(1).says(&["idle group blue", "its old tasks are kept"]);
+    }
+}
+
+#[tokio::test]
+async fn new_tasks_that_are_down_get_no_traffic_and_keep_their_fallback() {
+    for (command, _, (world, _)) in every_call().await.into_iter().filter(|(command, ..)| *command != "abort") {
+        world.service();
+        world.control(json!({ "Timing": { "start": 600 } }));
+        world.control(json!({ "SpotInterruption": { "cluster": CLUSTER, "service": SERVICE, "count": 1 } }));
+        order(&world, command, &[]).await.exits(1).says(&["only 0 of the 1 tasks of web:2", "`ecs-delta abort`"]);
+    }
+}
+
+#[tokio::test]
+async fn a_pause_before_any_task_has_started_can_be_approved() {
+    let world = shop(fixtures::blue_green()).await;
+    let properties = json!({ "lifecycleHooks": [{ "targetType": "PAUSE", "lifecycleStages": ["PRE_SCALE_UP"] }] });
+    world.call(
+        "UpdateService",
+        json!({ "cluster": CLUSTER, "service": SERVICE, "deploymentConfiguration": properties }),
+    );
+    world.start_pipeline(&world.register("app:2")).unwrap();
+    order(&world, "approve", &["ContinueServiceDeployment"]).await.exits(0);
 }
 
 #[tokio::test]

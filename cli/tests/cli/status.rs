@@ -178,7 +178,9 @@ async fn after_a_rollback_a_stop_still_has_its_cause() {
     until(|| world.service()["taskSets"].items().len() == 1).await;
     status(&world, &[]).await.exits(1).says(&["web:2 failed", "OutOfMemoryError", "rolled back"]).omits(&["approv"]);
 
-    for (on_code_deploy, cause) in [(true, "for an approval that did not come"), (false, "Nobody had approved it")] {
+    for (on_code_deploy, cause) in
+        [(true, "for an approval that did not come"), (false, "before anybody had approved it")]
+    {
         let (world, id) = awaiting_approval(on_code_deploy).await;
         stop(&world, &id);
         status(&world, &[]).await.exits(1).says(&[cause]);
@@ -259,19 +261,36 @@ async fn a_watch_of_a_stack_goes_on_while_the_stack_may_deploy_another_service()
     let world = two_services().await;
     let set = |world: &World, status: &str| drop(world.control(json!({ "Stack": { "id": STACK, "status": status } })));
     set(&world, "UPDATE_IN_PROGRESS");
-    let (mut looks, mut asked) = (0, 0);
+    let mut asked = 0;
     world.inject(move |world, call| {
-        looks += usize::from(call.api == "DescribeServices");
         asked += usize::from(call.api == "DescribeStacks");
-        if call.api == "DescribeServices" && looks == 9 {
+        if call.api == "DescribeStacks" && asked == 2 {
             world.start_pipeline(&world.register("app:2"));
-        } else if call.api == "DescribeStacks" && asked == 3 {
+        } else if call.api == "DescribeStacks" && asked == 5 {
             world.call("UpdateService", json!({ "cluster": CLUSTER, "service": "api", "taskDefinition": "web:2" }));
-        } else if call.api == "DescribeStacks" && asked > 3 {
+        } else if call.api == "DescribeStacks" && asked > 5 {
             set(world, "UPDATE_COMPLETE");
         }
         ecs_delta_tests::network::Fault::None
     });
     let run = status_with(&world, &[&["--stack", "shop", "--next"], WATCH].concat()).await.exits(0);
     run.says(&["shop/web tasks      web:2 (primary)", "shop/api tasks      web:2 (primary)"]);
+}
+
+#[tokio::test]
+async fn a_watch_of_a_stack_ends_with_an_update_that_deploys_nothing() {
+    for (ending, code) in [("UPDATE_COMPLETE", 0), ("UPDATE_ROLLBACK_COMPLETE", 1)] {
+        let world = two_services().await;
+        world.control(json!({ "Stack": { "id": STACK, "status": "UPDATE_ROLLBACK_COMPLETE" } }));
+        at_look(&world, 9, move |world| {
+            world.control(json!({ "Stack": { "id": STACK, "status": ending, "updated": "2026-02-01T00:00:00Z" } }));
+        });
+        status_with(&world, &[&["--stack", "shop", "--next"], WATCH].concat()).await.exits(code).says(&["Waiting for"]);
+    }
+}
+
+#[tokio::test]
+async fn a_printed_command_keeps_the_callers_region() {
+    let (world, _) = awaiting_approval(true).await;
+    status(&world, &["--region", "us-east-1"]).await.says(&["--service web --region us-east-1`"]);
 }

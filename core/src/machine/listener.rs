@@ -20,12 +20,37 @@ pub struct Bypass {
     pub serving: String,
 }
 
-impl Bypass {
+/// Where a service's production traffic goes, while no deployment is shifting it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Traffic {
+    #[default]
+    Unknown,
+    OnTheTasks,
+    /// All of it, or a part.
+    Astray(Bypass),
+}
+
+impl Traffic {
     /// Under CodeDeploy. `group` is GetDeploymentGroup's `deploymentGroupInfo`.
-    pub fn of_group(seen: &Seen, group: &Value, live: &Live) -> Step<Option<Self>> {
-        bypass(seen, &Group::named_in(group), live)
+    pub fn of_group(seen: &Seen, group: &Value, live: &Live) -> Step<Self> {
+        let group = Group::named_in(group);
+        let (Some(serving), Some(listener)) = (serving(live), &group.listener) else { return Ok(Self::Unknown) };
+        Ok(Self::of_routes(listener, &routes(seen, &group, listener, serving)?, serving))
     }
 
+    /// Each route has those of the service's two target groups that it sends traffic to.
+    pub fn of_routes(router: &str, routes: &[Vec<&str>], serving: &str) -> Self {
+        let is_serving = |arn: &&str| target_group_name(arn) == target_group_name(serving);
+        // A rule of its own for the idle group, for previews say, carries no production traffic.
+        let production = routes.iter().find(|route| route.iter().any(is_serving)).or(routes.first());
+        let Some(production) = production.filter(|route| !route.is_empty()) else { return Self::Unknown };
+        production.iter().find(|arn| !is_serving(arn)).map_or(Self::OnTheTasks, |&idle| {
+            Self::Astray(Bypass { router: router.into(), idle: idle.into(), serving: serving.into() })
+        })
+    }
+}
+
+impl Bypass {
     pub fn cause(&self) -> String {
         let [idle, serving] = [&self.idle, &self.serving].map(|arn| target_group_name(arn));
         format!("the production listener sends traffic to the target group {idle}, but the live tasks are in {serving}")

@@ -51,7 +51,7 @@ mod writer;
 
 pub use context::{load, save};
 pub use decide::{Decision, Outcome, decide, pause_or_give_up};
-pub use listener::Bypass;
+pub use listener::{Bypass, Traffic};
 pub use progress::Progress;
 pub use request::{Action, Form, Request};
 pub use scene::overtaken;

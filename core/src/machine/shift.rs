@@ -58,7 +58,7 @@ pub struct Shift {
     pub installed: bool,
     pub awaits_approval: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub approval: Option<Approval>,
+    pub approval: Option<Box<Approval>>,
 }
 
 impl Shift {
@@ -103,7 +103,7 @@ impl Shift {
         let id = &self.id;
         let note = match self.approval.as_ref().filter(|_| self.awaits_approval) {
             Some(approval) => {
-                let advice = approval.advice(place, Some(scene.give_up_at), now);
+                let advice = approval.advice(place, "", Some(scene.give_up_at), now);
                 format!("The deployment {id} is waiting for manual approval to shift traffic. {advice}")
             }
             None => format!("CodeDeploy is running the deployment {id}."),
@@ -147,7 +147,8 @@ impl Shift {
         }
         (self.checked_at, self.awaits_approval) = (scene.now, deployment.status == DeploymentStatus::Ready);
         if self.awaits_approval && self.approval.as_ref().is_none_or(|it| it.expires.is_none()) {
-            self.approval = Approval::of_shift(&deployment, observe::target(scene.seen, &self.id, place)?.as_ref());
+            let target = observe::target(scene.seen, &self.id, place)?;
+            self.approval = Approval::of_shift(&deployment, target.as_ref()).map(Box::new);
         }
         match () {
             () if deployment.has_ended_badly() => self.report(scene, place, &deployment).map(Some),

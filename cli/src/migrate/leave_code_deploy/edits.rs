@@ -14,9 +14,11 @@ use ecs_delta_handler::json::JsonExt;
 use ecs_delta_handler::model::Properties;
 use ecs_delta_handler::plan::waits::{custom_time_limit, ecs_waits, registry_time_limit, working_time};
 use serde_json::{Value, json};
+use std::collections::BTreeSet;
 
 const GROUP_TYPE: &str = "AWS::CodeDeploy::DeploymentGroup";
-const APPLICATION_TYPE: &str = "AWS::CodeDeploy::Application";
+const SUPPORTING_TYPES: [&str; 3] =
+    ["AWS::CodeDeploy::Application", "AWS::CodeDeploy::DeploymentConfig", "AWS::IAM::Role"];
 
 #[derive(Clone, Copy)]
 enum Stage {
@@ -73,10 +75,20 @@ impl Editor<'_> {
     /// A physical id as the template should say it: by its resource, by a parameter, or as it is.
     fn expression(&self, physical: &str) -> Value {
         let parameters = self.steps[0].template["Parameters"].as_object().into_iter().flat_map(|it| it.keys().cloned());
-        let mut references = self.holder_of(physical).into_iter().chain(parameters).map(|name| json!({ "Ref": name }));
+        let holder = self.holder_of(physical).filter(|id| !self.needs_the_service(id));
+        let mut references = holder.into_iter().chain(parameters).map(|name| json!({ "Ref": name }));
         references
             .find(|it| self.scope.evaluate_beside(&self.path(), it) == physical)
             .unwrap_or_else(|| physical.into())
+    }
+
+    /// Whether a resource needs the service, which then cannot refer to it.
+    fn needs_the_service(&self, id: &str) -> bool {
+        let (mut pending, mut needed) = (vec![id], BTreeSet::new());
+        while let Some(id) = pending.pop() {
+            pending.extend(needs(&self.resources(Stage::Routes)[id]).filter(|it| needed.insert(*it)));
+        }
+        needed.contains(self.id)
     }
 
     fn role_id(&self) -> String {
@@ -183,9 +195,18 @@ impl Editor<'_> {
             [("ProductionListenerRule", Some(&survey.production)), ("TestListenerRule", survey.test.as_ref())]
         {
             let Some(route) = route else { continue };
-            advanced[member] = self.expression(&route.arn);
-            if route.arn != route.holder {
-                self.notes.push(format!("{member} is a default rule, which no attribute gives. Its ARN is written out, and fits this stack alone."));
+            let is_ours = |id: &String| !is_native(&self.resources(Stage::Move)[id]) && !self.needs_the_service(id);
+            advanced[member] = match self.holder_of(&route.holder).filter(is_ours) {
+                Some(listener) if route.arn != route.holder => json!({ "Fn::GetAtt": [listener, "DefaultRuleArn"] }),
+                _ => self.expression(&route.arn),
+            };
+            if advanced[member].is_string() {
+                let why = if route.arn == route.holder {
+                    ""
+                } else {
+                    " A native listener has no attribute for its default rule."
+                };
+                self.notes.push(format!("{member} is written out, and fits this stack alone.{why}"));
             }
         }
         advanced
@@ -218,25 +239,20 @@ impl Editor<'_> {
         let mut candidates = vec![group];
         while let Some(id) = candidates.pop() {
             let resource = self.resources(Stage::CleanUp)[&id].clone();
+            let is_named = ["RoleName", "DeploymentConfigName"].iter().any(|it| !resource["Properties"][it].is_null());
             let obstacle = match resource["Type"].text() {
-                APPLICATION_TYPE if !self.survey.is_only_group => Some("it has other deployment groups".into()),
-                "AWS::IAM::Role" if !resource["Properties"]["RoleName"].is_null() => {
-                    Some("others may use its name".into())
-                }
-                "AWS::CodeDeploy::DeploymentConfig" if !resource["Properties"]["DeploymentConfigName"].is_null() => {
-                    Some("others may use its name".into())
-                }
-                GROUP_TYPE | APPLICATION_TYPE | "AWS::IAM::Role" | "AWS::CodeDeploy::DeploymentConfig" => {
-                    self.user_of(&id).map(|user| format!("{user} refers to it"))
-                }
-                _ => continue,
+                kind if kind != GROUP_TYPE && !SUPPORTING_TYPES.contains(&kind) => continue,
+                GROUP_TYPE => None,
+                _ if !self.survey.is_only_group => Some("the application has other deployment groups".into()),
+                _ => is_named.then(|| "others may use its name".into()),
             };
+            let obstacle = obstacle.or_else(|| self.user_of(&id).map(|user| format!("{user} refers to it")));
             match obstacle {
                 Some(obstacle) => self.notes.push(format!("{id} stays, since {obstacle}.")),
                 None => {
                     self.change(Stage::CleanUp, |resources| drop(resources.remove_key(&id)));
                     let used = names_in(&resource["Properties"]).into_iter().filter(|_| resource["Type"] == GROUP_TYPE);
-                    candidates.extend(used.map(String::from).collect::<std::collections::BTreeSet<_>>());
+                    candidates.extend(used.map(String::from).collect::<BTreeSet<_>>());
                 }
             }
         }
@@ -246,7 +262,11 @@ impl Editor<'_> {
         let template = &self.steps[Stage::CleanUp as usize].template;
         let mut entries =
             ["Resources", "Outputs"].into_iter().flat_map(|section| template[section].as_object()).flatten();
-        let uses = |it: &Value| names_in(it).contains(&id) || one_or_many(&it["DependsOn"]).iter().any(|it| it == id);
-        entries.find(|(_, entry)| uses(entry)).map(|(name, _)| name)
+        entries.find(|(_, entry)| needs(entry).any(|it| it == id)).map(|(name, _)| name)
     }
+}
+
+/// The names that a resource or an output refers to, or depends on.
+fn needs(entry: &Value) -> impl Iterator<Item = &str> {
+    names_in(entry).into_iter().chain(one_or_many(&entry["DependsOn"]).iter().map(JsonExt::text))
 }

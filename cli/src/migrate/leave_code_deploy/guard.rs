@@ -1,5 +1,6 @@
 //! The steps name the live target group, so they hold only until the next release.
 
+use super::routes;
 use super::survey::Survey;
 use crate::account;
 use anyhow::{Context, Result, ensure};
@@ -18,17 +19,21 @@ pub struct Departure {
     service: String,
     application: String,
     group: String,
+    listener: String,
     serving: String,
+    idle: String,
 }
 
 impl Departure {
-    pub(super) fn of(Survey { live, group, serving, .. }: &Survey) -> Self {
+    pub(super) fn of(Survey { live, group, listener, serving, idle, .. }: &Survey) -> Self {
         Self {
             cluster: live.cluster().into(),
             service: live.name().into(),
             application: group["applicationName"].text().into(),
             group: group["deploymentGroupName"].text().into(),
+            listener: listener.clone(),
             serving: serving.clone(),
+            idle: idle.clone(),
         }
     }
 
@@ -42,6 +47,7 @@ impl Departure {
                 "{name} is back under {}, so CodeDeploy stays",
                 live.controller()
             );
+            ensure!(!live.is_rolling_out(), "a deployment of {name} is running; run this again when it has ended");
             return Ok(());
         }
         let serving = serving_at_rest(aws, &live, &self.application, &self.group).await;
@@ -53,7 +59,7 @@ impl Departure {
             target_group_name(&serving),
             target_group_name(&self.serving)
         );
-        Ok(())
+        routes::find(aws, &self.listener, [&self.serving, &self.idle]).await?.check_serves(&self.serving)
     }
 }
 

@@ -21,6 +21,8 @@ pub struct Survey {
     /// The ARNs of the target group with the tasks, and of the other.
     pub serving: String,
     pub idle: String,
+    /// The production listener, and its route.
+    pub listener: String,
     pub production: Route,
     pub test: Option<Route>,
     /// Whether the application has no other group, which deleting it would delete too.
@@ -47,11 +49,11 @@ impl Survey {
             bail!("its tasks are in {}, which is not one of the deployment group's two", target_group_name(&serving));
         };
         let idle = target_group_called(connection, other).await?;
-        let listener = |route: &str| pair[route]["listenerArns"][0].some_text();
-        let production = listener("prodTrafficRoute").context("its deployment group names no listener")?;
-        let production = routes::find(aws, production, [&serving, &idle]).await?;
+        let listener_of = |route: &str| pair[route]["listenerArns"][0].some_text();
+        let listener = listener_of("prodTrafficRoute").context("its deployment group names no listener")?.to_owned();
+        let production = routes::find(aws, &listener, [&serving, &idle]).await?;
         production.check_serves(&serving)?;
-        let test = match listener("testTrafficRoute") {
+        let test = match listener_of("testTrafficRoute") {
             Some(listener) => Some(routes::find(aws, listener, [&serving, &idle]).await?),
             None => None,
         };
@@ -68,7 +70,7 @@ impl Survey {
         };
         let siblings = aws.read_patiently(Api::ListDeploymentGroups, application).await?;
         let is_only_group = siblings["deploymentGroups"].items().len() == 1 && siblings["nextToken"].is_blank();
-        Ok(Self { live, group, routing, serving, idle, production, test, is_only_group })
+        Ok(Self { live, group, routing, serving, idle, listener, production, test, is_only_group })
     }
 
     pub fn live_name(&self) -> &str {
