@@ -180,14 +180,22 @@ impl Rollout {
     }
 
     pub fn evidence(&mut self, scene: &Scene, live: &Live) -> Step<Option<String>> {
-        self.toll.count(scene, &Place::of(live), &[&self.id])?;
+        self.count_for_a_cause(scene, live)?;
         self.toll.evidence(scene, live, self.created)
+    }
+
+    /// Tasks that failed before we came upon the deployment are no reason to give it up, but do say why it failed.
+    fn count_for_a_cause(&mut self, scene: &Scene, live: &Live) -> Step<bool> {
+        if self.toll.since > 0.0 && !self.toll.is_rising() {
+            self.toll = Toll::new(0.0, scene.now);
+        }
+        self.toll.count(scene, &Place::of(live), &[&self.id])
     }
 
     /// ECS, or somebody else, has ended the deployment.
     fn report(&mut self, scene: &Scene, live: &Live) -> Step<End> {
         let id = self.id.clone();
-        let are_tasks_readable = self.toll.count(scene, &Place::of(live), &[&id])?;
+        let are_tasks_readable = self.count_for_a_cause(scene, live)?;
         let record = observe::rollout(scene.seen, live, &id)?;
         let verdict = diagnosis::ecs_verdict(&scene.request.secrets(), record.as_ref(), live.fleet(&id));
         let has_lost_tasks = live.fleet(&id).is_some_and(|fleet| fleet.failed_tasks() > Some(0));

@@ -81,6 +81,11 @@ fn a_breaker_whose_note_a_twin_erased_does_not_bar_the_way_back_to_code_deploy()
 }
 
 #[test]
+fn a_deployment_that_is_found_after_it_has_failed_still_names_its_cause() {
+    keeps_right(728_883, "CauseNotNamed");
+}
+
+#[test]
 fn a_seed_replays_exactly() {
     for seed in 0..8 {
         let [first, second] = [(); 2].map(|()| simulation::run(&Story::from_seed(seed), false));
