@@ -49,6 +49,7 @@ pub enum Recorded {
 impl Books {
     /// Takes over what another delivery of the request has recorded. True if that is news.
     pub fn take_news(&mut self, scene: &Scene, tags: &Tags) -> bool {
+        self.keep_withdrawals(scene, tags);
         if let Some(theirs) = scene.own_receipt(tags) {
             let is_ahead = |own: &Receipt| theirs.filed >= own.filed && theirs.answered.len() > own.answered.len();
             if self.receipt.as_ref().is_none_or(is_ahead) {
@@ -66,6 +67,13 @@ impl Books {
         let merged = if self.held.is_some() { own.with_notes_of(&theirs) } else { theirs.with_notes_of(own) };
         self.journal = Some(Journal { launch: if is_later { theirs.launch } else { own.launch.clone() }, ..merged });
         is_later
+    }
+
+    /// An attempt that crashed may have stopped a deployment, which must not become somebody's stop.
+    fn keep_withdrawals(&mut self, scene: &Scene, tags: &Tags) {
+        let Some((own, theirs)) = self.receipt.as_mut().zip(scene.own_receipt(tags)) else { return };
+        let news: Vec<_> = theirs.withdrawn.into_iter().filter(|id| !own.withdrawn.contains(id)).collect();
+        own.withdrawn.extend(news);
     }
 
     /// Whether the update has a journal on the service, or one that a write may have followed.
@@ -192,6 +200,7 @@ impl Books {
     /// Files the receipt before the answer, along with the owner's record.
     pub fn file_at_last(&mut self, scene: &Scene, live: &Live, owner: Tags) -> Step {
         let mut tags = live.tags();
+        self.keep_withdrawals(scene, &tags);
         let mut wanted = Some(owner).filter(|owner| fits(&tags, owner)).unwrap_or_default();
         tags.extend(wanted.clone());
         // Without its journal it would only take the journal's place.

@@ -86,6 +86,11 @@ fn a_deployment_that_is_found_after_it_has_failed_still_names_its_cause() {
 }
 
 #[test]
+fn a_retry_keeps_the_receipts_word_that_a_deployment_was_withdrawn() {
+    keeps_right(815_450, "stopped by a user");
+}
+
+#[test]
 fn a_seed_replays_exactly() {
     for seed in 0..8 {
         let [first, second] = [(); 2].map(|()| simulation::run(&Story::from_seed(seed), false));
