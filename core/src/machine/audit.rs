@@ -43,16 +43,13 @@ pub fn audit(scene: &Scene, group: &Group, place: &Place, ours: &Deployment, wit
     let is_twin = |other: &&Deployment| Marker::on(other).is_some_and(|it| it.operation == scene.request.id());
     let (earlier, later): (Vec<_>, Vec<_>) = others.iter().partition(|other| other.by_age(ours).is_lt());
 
-    if let Some(first) = earlier.iter().copied().find(is_twin) {
+    let (twins, earlier): (Vec<_>, Vec<_>) = earlier.into_iter().partition(is_twin);
+    // One that has succeeded is the release now, whatever became of the first, and may be as outdated as any.
+    if let Some(first) = twins.first().filter(|_| ours.status != DeploymentStatus::Succeeded) {
         if !ours.has_ended() {
             scene.seen.try_send(stop_call(&ours.id, !ours.is_queued()))?;
         }
-        // One that has succeeded is the release now, whatever became of the first.
-        return Ok(if ours.status == DeploymentStatus::Succeeded {
-            Audit::Sound
-        } else {
-            Audit::Twin(first.id.clone())
-        });
+        return Ok(Audit::Twin(first.id.clone()));
     }
     for other in earlier {
         let shipped = match other.undoes() {

@@ -305,7 +305,7 @@ impl RollBack {
             Trace::Untracked => {
                 notes.push("The service could hold no journal, so it went back to the old template's values.".into());
                 let traced = self.writer.learnt.exchanged.iter().filter(|(_, was)| live.get("TaskDefinition") == was);
-                notes.extend(traced.map(|(_, was)| format!("It runs {was} again, which has the live images.")));
+                notes.extend(traced.map(|(_, was)| format!("It runs {was} again.")));
                 self.writer.settle(scene, live, owner)?;
             }
             _ if shows_the_update(scene, live) => {

@@ -346,6 +346,12 @@ fn is_late_write(history: &History, finding: &Finding) -> bool {
         })
     };
     match &finding.problem {
+        Problem::Foreign(call) if call.api == "DeregisterTaskDefinition" && !is_late(call) => {
+            // The rollback's look showed the copy rolled back, and not the late write that deployed it again.
+            let copy = call.output["taskDefinition"]["taskDefinitionArn"].text();
+            let seen = seen_before(history, call, Field::TASK_DEFINITION).unwrap_or(call.at);
+            late().any(|it| it.api == "UpdateService" && revision_in(it) == copy && (seen..call.at).contains(&it.at))
+        }
         Problem::Straggled(call) | Problem::Foreign(call) => is_late(call),
         Problem::Duplicate(call) => is_late(call) || erased_records(call.at),
         Problem::Value { field, at, .. } => {

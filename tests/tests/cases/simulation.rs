@@ -90,6 +90,13 @@ fn a_retry_keeps_the_receipts_word_that_a_deployment_was_withdrawn() {
     keeps_right(815_450, "stopped by a user");
 }
 
+/// Both were built on a view from before a release, and the second has succeeded before either is listed.
+#[test]
+fn a_twin_that_has_succeeded_is_still_held_against_the_releases_before_it() {
+    let (history, _) = simulation::run_seed(121_026_054, true).unwrap();
+    assert!(history.operations[3].answer.message.contains("older than the release"));
+}
+
 #[test]
 fn a_seed_replays_exactly() {
     for seed in 0..8 {
