@@ -286,7 +286,7 @@ fn on_a_virtual_clock(work: impl Future<Output = ()> + Send + 'static) {
 }
 
 async fn moves_with_no_outage(front: Front, config: &str, expected: Value) {
-    for (is_green_live, move_deploys) in [(false, false), (true, false), (false, true), (true, true)] {
+    for is_green_live in [false, true] {
         let plan = Move::written(front, config, is_green_live).await;
         let settings = &plan.service["DeploymentConfiguration"];
         assert_eq!(patched(settings, &expected), *settings);
@@ -294,7 +294,6 @@ async fn moves_with_no_outage(front: Front, config: &str, expected: Value) {
             let (world, mut stack, outages) =
                 plan.begin(if is_green_live { Form::Custom } else { Form::Registry }).await;
             let revision = world.primary()["taskDefinition"].take();
-            world.control(json!({ "ControllerChangeDeploys": move_deploys }));
             stack.update(plan.service.clone()).await.ok().called(&["UpdateService"]);
             assert_eq!(world.primary()["taskDefinition"], revision);
 
@@ -343,7 +342,6 @@ async fn a_failed_move_rolls_back_to_code_deploy_with_traffic_where_it_was() {
         let plan = Move::written(Front::Rule, CANARY, is_green_live).await;
         on_a_virtual_clock(async move {
             let (world, mut stack, outages) = plan.begin(Form::Custom).await;
-            world.control(json!({ "ControllerChangeDeploys": true }));
             world.control(json!({ "Image": { "image": image, "behaviour": "crash" } }));
             stack.update(plan.service.clone()).await.fails(&["exited 1"]);
             world.control(json!({ "Image": { "image": image, "behaviour": "healthy" } }));

@@ -73,7 +73,7 @@ pub async fn draft<'a>(
         [
             "Stop every pipeline that releases through CodeDeploy first. Afterwards it has to call UpdateService.",
             "Before 3-move, the installation's PassableRoleArns must cover the role that 1-role adds.",
-            "The move may start a deployment, which then takes the new strategy's time and waits for any approval.",
+            "Expect the move to start a deployment, which takes the new strategy's time and waits for any approval.",
             "Each step is a change set that is checked before it runs. The script stops if a release has moved traffic.",
         ]
         .map(String::from),

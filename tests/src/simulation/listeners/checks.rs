@@ -177,5 +177,5 @@ fn has_late_write(history: &History, round: &Round, answer: &Answer) -> bool {
         |it: &&Attempt| ["Modify", "Set", "AddTags", "RemoveTags"].iter().any(|verb| it.api.starts_with(verb));
     let is_late = |it: &Attempt| landing(it) > it.at || ends.get(&it.request).is_some_and(|ended| it.at > *ended);
     let mut writes = history.attempts.iter().filter(is_write);
-    writes.any(|it| is_late(it) && (round.update.began..=answer.ended).contains(&landing(it)))
+    writes.any(|it| is_late(it) && (round.before_at..=answer.ended).contains(&landing(it)))
 }

@@ -34,6 +34,8 @@ pub struct Round {
     pub previous: Choices,
     pub desired: Choices,
     pub before: Snapshot,
+    /// When that was taken: the stack reaches the resource a little later.
+    pub before_at: Seconds,
     pub update: Answer,
     pub is_cancelled: bool,
     pub after_update: Snapshot,
@@ -162,7 +164,7 @@ impl Player<'_> {
             self.world.later(delay, move |world| release(world, stop_after));
         }
         sleep(LEAST_PAUSE + update.pause).await;
-        let (previous, before) = (self.choices.clone(), self.snapshot());
+        let (previous, before, before_at) = (self.choices.clone(), self.snapshot(), self.world.now());
         let desired: Choices = previous.clone().into_iter().chain(update.edits.clone()).collect();
         let patch = difference(&self.stack.properties, &template(&self.base, &desired, self.story.lists_green));
         let cancel_after = if let Ending::CancelledAfter(seconds) = update.ending { Some(seconds) } else { None };
@@ -183,7 +185,18 @@ impl Player<'_> {
             self.choices.clone_from(&desired);
         }
         let (by_hand, is_cancelled) = (update.by_hand.clone(), cancel_after.is_some() && answer.status == "UNANSWERED");
-        Round { by_hand_at, by_hand, previous, desired, before, update: answer, is_cancelled, after_update, rollback }
+        Round {
+            by_hand_at,
+            by_hand,
+            previous,
+            desired,
+            before,
+            before_at,
+            update: answer,
+            is_cancelled,
+            after_update,
+            rollback,
+        }
     }
 }
 
