@@ -55,6 +55,11 @@ fn margin(text: &str, place: usize) -> Option<&str> {
     Some(&text[line_end.len()..place])
 }
 
+/// Whether a key is the first of a list's item, on the line of its `-`.
+fn is_beside_dash(text: &str, place: usize) -> bool {
+    text[..place].trim_end_matches(' ').strip_suffix('-').is_some_and(|before| margin(text, before.len()).is_some())
+}
+
 struct Editor<'a> {
     text: &'a str,
     style: Style,
@@ -186,6 +191,7 @@ impl Editor<'_> {
             let next = staying
                 .clone()
                 .find(|entry| INSERT_BEFORE.contains(&entry.name.as_str()))
+                .or_else(|| staying.clone().find(|entry| flow || !is_beside_dash(self.text, entry.key.start)))
                 .or_else(|| staying.next())?;
             self.insert(next.key.start, &added, flow)?;
         }
@@ -226,6 +232,9 @@ impl Editor<'_> {
         let line_break = || ["\r\n", "\n", "\r"].into_iter().find(|line_break| self.text.contains(line_break));
         // A key at the very start of the file has no line break before it.
         let own_line = if before == 0 { line_break() } else { own_line };
+        let column = before - self.text[..before].rfind(BREAKS).map_or(0, |at| at + 1);
+        let below = line_break().map(|line_break| line_break.to_owned() + &" ".repeat(column));
+        let own_line = own_line.or(below.as_deref().filter(|_| !flow && is_beside_dash(self.text, before)));
         let separator = match (flow, own_line) {
             (true, _) => format!(",{}", own_line.unwrap_or(" ")),
             (false, _) => own_line?.into(),

@@ -41,13 +41,13 @@ Resources:
         # Where it starts.
         - TargetGroupArn: !Ref Blue
           ContainerName: app
-          ContainerPort: 80
+          ContainerPort: 80  # Plain HTTP.
   # Production's.
   Route:
     Type: AWS::ElasticLoadBalancingV2::Listener
     Properties:
       DefaultActions:
-        - Type: forward
+        - Type: forward  # All of it.
           TargetGroupArn: !Ref Blue
   Blue:
     Type: AWS::ElasticLoadBalancingV2::TargetGroup
@@ -242,7 +242,14 @@ impl Move {
         }
         shop.migrate().await.exits(0).says(&[if is_green_live { "serves from green" } else { "serves from blue" }]);
         for text in STEPS.map(|name| shop.step(name)) {
-            let comments = ["# The shop.", "# One is enough.", "# Where it starts.", "# Production's."];
+            let comments = [
+                "# The shop.",
+                "# One is enough.",
+                "# Where it starts.",
+                "# Production's.",
+                "# Plain HTTP.",
+                "# All of it.",
+            ];
             assert!(comments.iter().all(|comment| text.contains(comment)), "{text}");
         }
         let (route, service) = (shop.properties("2-routes", "Route"), shop.properties("3-move", "Web"));
