@@ -234,7 +234,7 @@ fn is_twin(history: &History, finding: &Finding) -> bool {
         Problem::Needless(_) => operation.kind == Kind::Update && has_twins(update),
         Problem::Value { field, .. } => suspects(history, finding, *field)
             .first()
-            .is_some_and(|update| overwrote_its_journal(history, update, *field)),
+            .is_some_and(|update| field.causes().any(|cause| overwrote_its_journal(history, update, cause))),
         _ => false,
     }
 }
