@@ -13,7 +13,7 @@ use ecs_delta_handler::clock::{Clock, sleep};
 use ecs_delta_handler::live::Live;
 use ecs_delta_handler::log::Log;
 use ecs_delta_handler::observe;
-pub use stack::{Stack, all_pages, pairs};
+pub use stack::{Stack, all_pages, pairs, resources_of};
 use std::sync::Arc;
 
 #[derive(clap::Args, Clone, Debug, Default)]

@@ -43,14 +43,8 @@ impl Stack {
         let fetched =
             aws.read_patiently(Api::GetTemplate, json!({ "StackName": id, "TemplateStage": "Original" })).await?;
 
-        let mut resources =
-            all_pages(aws, Api::ListStackResources, json!({ "StackName": id }), "StackResourceSummaries").await?;
-        resources.retain(|it| it["ResourceStatus"] != "DELETE_COMPLETE" && !it["PhysicalResourceId"].is_blank());
-        let mut physical_ids = pairs(&resources, "LogicalResourceId", "PhysicalResourceId");
-        // The native type's identifier has the cluster as a second part.
-        for physical in physical_ids.values_mut().filter(|physical| physical.contains(":service/")) {
-            physical.truncate(physical.find('|').unwrap_or(physical.len()));
-        }
+        let resources = resources_of(aws, id).await?;
+        let physical_ids = pairs(&resources, "LogicalResourceId", "PhysicalResourceId");
         let parameters = described["Parameters"].items();
         let given = pairs(parameters, "ParameterKey", "ParameterValue").into_iter();
         let mut stack = Self {
@@ -94,6 +88,22 @@ impl Stack {
             context.exports = pairs(&exports, "Name", "Value");
         }
     }
+}
+
+/// Those that exist, in one stack. A service's physical id is its ARN alone.
+pub async fn resources_of(aws: &Aws, stack: &str) -> Result<Vec<Value>> {
+    let input = json!({ "StackName": stack });
+    let mut resources = all_pages(aws, Api::ListStackResources, input, "StackResourceSummaries").await?;
+    resources.retain(|it| it["ResourceStatus"] != "DELETE_COMPLETE" && !it["PhysicalResourceId"].is_blank());
+    for resource in &mut resources {
+        // The native type's identifier has the cluster as a second part.
+        if let Value::String(physical) = &mut resource["PhysicalResourceId"]
+            && physical.contains(":service/")
+        {
+            physical.truncate(physical.find('|').unwrap_or(physical.len()));
+        }
+    }
+    Ok(resources)
 }
 
 pub fn pairs<'a>(items: impl IntoIterator<Item = &'a Value>, key: &str, value: &str) -> BTreeMap<String, String> {

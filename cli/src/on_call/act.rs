@@ -4,11 +4,9 @@ use crate::account::{self, Connection};
 use crate::release::{Report, Rollback, Stage, Verdict};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use aws_sdk_ecs::types::DeploymentLifecycleHookAction;
-use ecs_delta_core::machine::{Traffic, stop_call, stop_rollout_call};
+use ecs_delta_core::machine::{Traffic, continue_call, stop_call, stop_rollout_call};
 use ecs_delta_handler::arn::is_code_deploy_id;
-use ecs_delta_handler::aws::{Api, Call};
 use ecs_delta_handler::model::Controller;
-use serde_json::json;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Order {
@@ -110,12 +108,9 @@ impl Act {
     }
 
     pub async fn send(&self, connection: &Connection) -> Result<()> {
-        let resume = |id: &str, wait: &str| {
-            Call::new(Api::ContinueDeployment, json!({ "deploymentId": id, "deploymentWaitType": wait }))
-        };
         let call = match self {
-            Self::LetTrafficShift(id) => resume(id, "READY_WAIT"),
-            Self::EndHold(id) => resume(id, "TERMINATION_WAIT"),
+            Self::LetTrafficShift(id) => continue_call(id, "READY_WAIT"),
+            Self::EndHold(id) => continue_call(id, "TERMINATION_WAIT"),
             Self::StopShift(id) => stop_call(id, true),
             Self::Dequeue(id) => stop_call(id, false),
             Self::StopRollout(arn) => stop_rollout_call(arn),

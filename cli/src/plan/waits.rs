@@ -5,7 +5,7 @@ use super::subject::{Declared, Subject};
 use crate::evaluate::symbols::is_unknown;
 use ecs_delta_handler::failure::Failure;
 use ecs_delta_handler::live::Live;
-use ecs_delta_handler::plan::waits::{Allowance, custom_time_limit, registry_time_limit, working_time};
+use ecs_delta_handler::plan::waits::{Allowance, update_time};
 use ecs_delta_handler::plan::{Effect, Plan};
 
 pub fn check(subject: &Subject, new: &Declared, live: &Live, plan: &Plan) -> Result<(), Failure> {
@@ -15,8 +15,7 @@ pub fn check(subject: &Subject, new: &Declared, live: &Live, plan: &Plan) -> Res
         return Ok(());
     }
     let (desired, is_custom) = (new.properties(), new.kind.starts_with("Custom::"));
-    let limit = if is_custom { custom_time_limit(&new.raw) } else { registry_time_limit("update") };
-    let allowance = Allowance { left: working_time(limit, desired), desired, is_custom };
+    let allowance = Allowance { left: update_time(&new.kind, &new.raw, desired), desired, is_custom };
     allowance.check_bake(live, plan)?;
     if !plan.writes.iter().any(|write| write.effect == Effect::Deployment) {
         return Ok(());

@@ -13,7 +13,7 @@ use ecs_delta_handler::diagnosis::{Casualties, LogPlace};
 use ecs_delta_handler::json::{JsonExt, shorten};
 use ecs_delta_handler::live::Live;
 use ecs_delta_handler::model::Properties;
-use ecs_delta_handler::plan::waits::{custom_time_limit, registry_time_limit, working_time};
+use ecs_delta_handler::plan::waits::update_time;
 use ecs_delta_handler::records::Receipt;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
@@ -73,9 +73,7 @@ impl Follower<'_> {
             .ok()?
             .properties(resource["LogicalResourceId"].text());
         let limits: Value = [&raw["ServiceTimeout"], raw.at("Rollout.TimeoutMinutes")].into_iter().cloned().collect();
-        let is_custom = resource["ResourceType"].text().starts_with("Custom::");
-        let limit = if is_custom { custom_time_limit(&raw) } else { registry_time_limit("update") };
-        (raw.is_object() && !is_unknown(&limits))
-            .then(|| receipt.started + working_time(limit, &Properties::parse_symbolic(&raw)))
+        let time = || update_time(resource["ResourceType"].text(), &raw, &Properties::parse_symbolic(&raw));
+        (raw.is_object() && !is_unknown(&limits)).then(|| receipt.started + time())
     }
 }

@@ -76,13 +76,13 @@ impl Follower<'_> {
         let recorded = history.iter().filter_map(|brief| {
             Some((brief["createdAt"].as_f64()?, observe::deployment_id(brief["targetServiceRevisionArn"].some_text()?)))
         });
-        // ECS keeps no record of some deployments, such as old ones.
         let latest = |a: &(f64, String), b: &(f64, String)| a.0.total_cmp(&b.0);
         // The history lags, so a deployment that has just begun shows only on the service.
         let begun = live.primary().filter(|_| live.is_rolling_out()).map(|it| (it.created(), it.id().to_owned()));
         let is_unlisted = |(_, id): &(f64, String)| recorded.clone().all(|(_, listed)| listed != *id);
         let recorded = begun.filter(is_unlisted).into_iter().chain(recorded.clone().rev()).max_by(latest);
         let recorded = recorded.map(|(_, id)| id);
+        // ECS keeps no record of some deployments, such as old ones.
         let shown = || live.fleets().find(|fleet| fleet.has_failed()).or(live.primary()).map(|fleet| fleet.id().into());
         recorded.or_else(shown).unwrap_or_default()
     }

@@ -1,15 +1,14 @@
 //! The services that `status` is asked about.
 
 use super::Options;
-use crate::account::all_pages;
+use crate::account::resources_of;
 use crate::template::nested::STACK_TYPE;
 use anyhow::{Context, Result, anyhow, ensure};
 use ecs_delta_core::observe::Place;
 use ecs_delta_handler::arn::{ServiceArn, name_of};
-use ecs_delta_handler::aws::{Api, Aws};
+use ecs_delta_handler::aws::Aws;
 use ecs_delta_handler::json::JsonExt;
 use ecs_delta_handler::observe;
-use serde_json::json;
 
 pub async fn chosen(aws: &Aws, options: &Options) -> Result<Vec<Place>> {
     let Some(name) = &options.stack else {
@@ -25,12 +24,9 @@ pub async fn chosen(aws: &Aws, options: &Options) -> Result<Vec<Place>> {
 async fn of_stack(aws: &Aws, name: &str) -> Result<Vec<Place>> {
     let (mut stacks, mut places) = (vec![name.to_owned()], Vec::new());
     while let Some(stack) = stacks.pop() {
-        let resources =
-            all_pages(aws, Api::ListStackResources, json!({ "StackName": stack }), "StackResourceSummaries");
-        for resource in resources.await?.iter().filter(|it| it["ResourceStatus"] != "DELETE_COMPLETE") {
-            // The native type's identifier may have the cluster as a second part.
-            let id = resource["PhysicalResourceId"].text().split('|').next().unwrap_or_default();
-            if resource["ResourceType"] == STACK_TYPE && !id.is_empty() {
+        for resource in resources_of(aws, &stack).await? {
+            let id = resource["PhysicalResourceId"].text();
+            if resource["ResourceType"] == STACK_TYPE {
                 stacks.push(id.into());
             } else if let Some(arn) = ServiceArn::parse(id) {
                 let cluster = match arn.cluster {

@@ -4,7 +4,7 @@ use super::group::{Finder, Group};
 use super::listener::wrong_listener;
 use super::pacing::{self, BRIEF, FRESH};
 use super::scene::Scene;
-use crate::aws::{Api, Call};
+use super::stop::continue_call;
 use crate::failure::Failure;
 use crate::model::Controller;
 use crate::observe::{self, Place};
@@ -14,7 +14,6 @@ use crate::seen::{Step, wait};
 use crate::time::{MINUTE, Seconds};
 use crate::view::{Deployment, DeploymentStatus, Live};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 enum Listener {
@@ -157,8 +156,7 @@ impl Gates {
         } else if wrong_listener(scene.seen, group, live)?.is_some() {
             return Ok(());
         }
-        let input = json!({ "deploymentId": id, "deploymentWaitType": "TERMINATION_WAIT" });
-        scene.seen.try_send(Call::new(Api::ContinueDeployment, input))?;
+        scene.seen.try_send(continue_call(id, "TERMINATION_WAIT"))?;
         self.released = Some(id.into());
         Ok(())
     }

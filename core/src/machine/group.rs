@@ -11,7 +11,7 @@ use crate::observe;
 use crate::plan::waits::linear_waits;
 use crate::seen::{Halt, Need, Step, wait};
 use crate::time::{MINUTE, Seconds};
-use crate::view::{Deployment, Fleet, Live, deploys};
+use crate::view::{Deployment, DeploymentStatus, Fleet, Live, deploys};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
@@ -64,8 +64,7 @@ impl Group {
     }
 
     pub fn active_deployments(&self, scene: &Scene, live: &Live) -> Step<Vec<Deployment>> {
-        let statuses = json!(["Created", "Queued", "InProgress", "Ready", "Baking"]);
-        let ids = self.list(scene, "includeOnlyStatuses", statuses)?;
+        let ids = self.list(scene, "includeOnlyStatuses", json!(DeploymentStatus::ACTIVE))?;
         let mut active = get_all(scene, ids.map_or_else(|| self.ids_in_sight(scene, live), Ok)?)?;
         active.retain(|deployment| !deployment.has_ended());
         Ok(active)

@@ -56,4 +56,4 @@ pub use progress::Progress;
 pub use request::{Action, Form, Request};
 pub use scene::overtaken;
 pub use search::Search;
-pub use stop::{ROLLBACK_LINK, stop_call, stop_rollout_call};
+pub use stop::{ROLLBACK_LINK, continue_call, stop_call, stop_rollout_call};

@@ -130,11 +130,12 @@ impl RollBack {
             learnt: self.writer.learnt.clone(),
             ..Situation::new(&request.previous, &request.desired, &whole)
         };
-        if let Trace::Recorded(records) = &mut self.trace
-            && plan::plan(&situation).is_err()
-            && records.own_settings_after_switch(scene)
-        {
-            return Err(Halt::Again);
+        if let Trace::Recorded(records) = &mut self.trace {
+            let unnoted = records.unnoted_after_switch(scene);
+            if !unnoted.is_empty() && plan::plan(&situation).is_err() {
+                unnoted.into_iter().for_each(|code| records.journal.note_late(code));
+                return Err(Halt::Again);
+            }
         }
         self.stop_deployment(scene, &situation)?;
         self.give_grace(scene)?;

@@ -17,6 +17,10 @@ pub fn stop_call(id: &str, roll_back: bool) -> Call {
     Call::new(Api::StopDeployment, json!({ "deploymentId": id, "autoRollbackEnabled": roll_back }))
 }
 
+pub fn continue_call(id: &str, wait: &str) -> Call {
+    Call::new(Api::ContinueDeployment, json!({ "deploymentId": id, "deploymentWaitType": wait }))
+}
+
 pub fn stop_rollout_call(arn: &str) -> Call {
     Call::new(Api::StopServiceDeployment, json!({ "serviceDeploymentArn": arn, "stopType": "ROLLBACK" }))
 }

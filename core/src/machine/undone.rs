@@ -38,25 +38,20 @@ impl Records {
     pub fn mend_journal(&mut self) {
         for code in self.receipt.iter().flat_map(|receipt| receipt.answered.chars()) {
             if !self.journal.wrote.contains(code) {
-                self.journal.wrote.push(code);
-                self.journal.lose(code);
+                self.journal.note_late(code);
             }
         }
     }
 
     /// A change of controller is noted alone, so a twin's note of it can erase the settings that followed. Those that
-    /// the earlier controller cannot have are the update's all the same. True if that is news.
-    pub fn own_settings_after_switch(&mut self, scene: &Scene) -> bool {
-        let (journal, restored) = (&mut self.journal, &scene.request.desired);
-        let touched = plan::touched(&scene.request.previous, restored);
-        let is_unnoted = |row: &&Row| row.route(restored.controller()) == Route::Refused && !journal.has_written(row);
-        let has_switched = journal.has_written(policy::row("DeploymentController"));
-        let unnoted: Vec<_> = touched.filter(|row| has_switched && is_unnoted(row)).collect();
-        for row in &unnoted {
-            journal.wrote.push(row.code);
-            journal.lose(row.code);
+    /// the earlier controller cannot have are the update's all the same. These are their codes.
+    pub fn unnoted_after_switch(&self, scene: &Scene) -> Vec<char> {
+        let (journal, restored) = (&self.journal, &scene.request.desired);
+        if !journal.has_written(policy::row("DeploymentController")) {
+            return Vec::new();
         }
-        !unnoted.is_empty()
+        let is_unnoted = |row: &&Row| row.route(restored.controller()) == Route::Refused && !journal.has_written(row);
+        plan::touched(&scene.request.previous, restored).filter(is_unnoted).map(|row| row.code).collect()
     }
 
     pub fn has_launched(&self) -> bool {

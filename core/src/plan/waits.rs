@@ -46,6 +46,12 @@ pub fn working_time(limit: Seconds, desired: &Properties) -> Seconds {
     desired.timeout().map_or(allowed, |timeout| timeout.min(allowed))
 }
 
+/// The working time of a whole update, for a resource of this type. `raw` is `desired` as the template has it.
+pub fn update_time(type_name: &str, raw: &Value, desired: &Properties) -> Seconds {
+    let limit = if type_name.starts_with("Custom::") { custom_time_limit(raw) } else { registry_time_limit("update") };
+    working_time(limit, desired)
+}
+
 /// The time that an update has left.
 pub struct Allowance<'a> {
     pub left: Seconds,

@@ -183,6 +183,12 @@ impl Journal {
         }
     }
 
+    /// Notes a write that is known of only afterwards, when what it overwrote no longer is.
+    pub fn note_late(&mut self, code: char) {
+        self.wrote.push(code);
+        self.lose(code);
+    }
+
     /// Gives up a row's earlier value, and says so.
     pub fn lose(&mut self, code: char) {
         self.was.remove(&code);

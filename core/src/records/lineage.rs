@@ -18,18 +18,13 @@ impl Lineage {
 
     /// The operation that registered a revision, from DescribeTaskDefinition's reply.
     pub fn operation(described: &Value) -> Option<String> {
-        Self::fields(described)?.get("op")
+        Fields::parse(Self::text(described)?).get("op")
     }
 
     /// The revision that a copy of `template` took its images from. A value that may have been cut names none.
     pub fn base(described: &Value, template: &str) -> Option<String> {
-        let fields =
-            Self::fields(described).filter(|_| Self::text(described).is_some_and(|it| it.len() < TAG_LENGTH))?;
+        let fields = Fields::parse(Self::text(described).filter(|text| text.len() < TAG_LENGTH)?);
         fields.get("live").filter(|_| fields.get("template").as_deref() == Some(number(template)))
-    }
-
-    fn fields(described: &Value) -> Option<Fields> {
-        Self::text(described).map(Fields::parse)
     }
 
     fn text(described: &Value) -> Option<&str> {

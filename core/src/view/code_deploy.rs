@@ -24,6 +24,11 @@ pub enum DeploymentStatus {
     Unknown,
 }
 
+impl DeploymentStatus {
+    /// Those of a deployment that has not ended, as ListDeployments takes them.
+    pub const ACTIVE: [&str; 5] = ["Created", "Queued", "InProgress", "Ready", "Baking"];
+}
+
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Deployment {

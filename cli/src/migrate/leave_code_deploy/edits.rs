@@ -12,7 +12,7 @@ use ecs_delta_core::view::{forwarded_to, weights};
 use ecs_delta_handler::arn::{name_of, target_group_name};
 use ecs_delta_handler::json::JsonExt;
 use ecs_delta_handler::model::Properties;
-use ecs_delta_handler::plan::waits::{custom_time_limit, ecs_waits, registry_time_limit, working_time};
+use ecs_delta_handler::plan::waits::{ecs_waits, update_time};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
 
@@ -214,10 +214,8 @@ impl Editor<'_> {
 
     fn has_time_for(&self, settings: &Value) -> bool {
         let raw = self.scope.properties(&self.path());
-        let is_custom = self.scope.resource(&self.path())["Type"].text().starts_with("Custom::");
-        let limit = if is_custom { custom_time_limit(&raw) } else { registry_time_limit("update") };
         let waits = ecs_waits(false, |path| settings.at(path.trim_start_matches("DeploymentConfiguration.")));
-        waits < working_time(limit, &Properties::parse_symbolic(&raw))
+        waits < update_time(self.scope.resource(&self.path())["Type"].text(), &raw, &Properties::parse_symbolic(&raw))
     }
 
     /// The group goes, and with it what only it used, unless that has a name by which others may know it.

@@ -4,6 +4,7 @@ use super::routes;
 use super::survey::Survey;
 use crate::account;
 use anyhow::{Context, Result, ensure};
+use ecs_delta_core::view::DeploymentStatus;
 use ecs_delta_handler::arn::target_group_name;
 use ecs_delta_handler::aws::{Api, Aws};
 use ecs_delta_handler::json::JsonExt;
@@ -66,7 +67,7 @@ impl Departure {
 /// The target group that has the tasks, unless a release is moving them.
 pub(super) async fn serving_at_rest(aws: &Aws, live: &Live, application: &str, group: &str) -> Result<String> {
     ensure!(live.controller() == Controller::CodeDeploy, "its live controller is {}", live.controller());
-    let statuses = ["Created", "Queued", "InProgress", "Ready", "Baking"];
+    let statuses = DeploymentStatus::ACTIVE;
     let input =
         json!({ "applicationName": application, "deploymentGroupName": group, "includeOnlyStatuses": statuses });
     let running = aws.read_patiently(Api::ListDeployments, input).await?;
