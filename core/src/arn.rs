@@ -21,6 +21,10 @@ impl<'a> ServiceArn<'a> {
         };
         (!name.is_empty() && cluster != Some("")).then_some(Self { prefix, cluster, name })
     }
+
+    pub fn region(&self) -> Option<&'a str> {
+        self.prefix.split(':').nth(3).filter(|region| !region.is_empty())
+    }
 }
 
 /// The name at the end of an ARN. A plain name is returned as it is.

@@ -11,6 +11,7 @@ use crate::model::tags::fits;
 use crate::plan::{self, Effect, Plan, StackTags};
 use crate::records::{Flag, Journal, Owner, Receipt};
 use crate::seen::{Halt, Step, wait};
+use crate::time::Seconds;
 use crate::view::{Live, StackOperation};
 use serde::{Deserialize, Serialize};
 
@@ -185,15 +186,25 @@ impl Books {
         self.due > 0
     }
 
+    /// Whether a receipt that ECS has turned away is to be tried again: ever less often, and never in a crowd.
+    pub fn is_receipt_overdue(&self, now: Seconds) -> bool {
+        let pause = pacing::FAR * Seconds::from(RECEIPT_TRIES - self.due.min(RECEIPT_TRIES));
+        self.due > 1 && !self.is_crowded && self.receipt.as_ref().is_some_and(|it| now >= it.filed + pause)
+    }
+
     /// One try at filing a receipt that has just been amended. Trouble must not hold up what comes next.
     /// False if there was none to file.
     pub fn file(&mut self, scene: &Scene, live: &Live) -> Step<bool> {
         if self.due < RECEIPT_TRIES {
             return Ok(false);
         }
+        self.try_filing(scene, live).map(|()| true)
+    }
+
+    pub fn try_filing(&mut self, scene: &Scene, live: &Live) -> Step {
         match self.file_at_last(scene, live, Tags::new()) {
-            Ok(()) | Err(Halt::Trouble(_)) => Ok(true),
-            Err(halt) => Err(halt),
+            Err(Halt::Trouble(_)) => Ok(()),
+            step => step,
         }
     }
 

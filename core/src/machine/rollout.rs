@@ -115,7 +115,7 @@ impl Rollout {
             }
             self.checked_at = now;
             self.held = Approval::of_rollout(&record).map(|approval| {
-                let advice = approval.advice(&Place::of(live), "", Some(scene.give_up_at), now);
+                let advice = scene.advise(&approval, &Place::of(live));
                 format!(
                     "The deployment is paused for approval at the hook {}. {advice}",
                     approval.hook.unwrap_or_default()

@@ -1,6 +1,7 @@
 //! All that a step may read: the request, what has been seen, and the time.
 
 use super::request::{Action, Request};
+use crate::approval::Approval;
 use crate::arn::ServiceArn;
 use crate::failure::{Code, Failure};
 use crate::model::Tags;
@@ -53,6 +54,13 @@ impl<'a> Scene<'a> {
     pub fn allowance(&self) -> Allowance<'a> {
         let (desired, is_custom) = (&self.request.desired, self.request.is_custom());
         Allowance { left: self.give_up_at - self.now, desired, is_custom }
+    }
+
+    /// How to give an approval. Whoever reads the stack's events may have another default Region.
+    pub fn advise(&self, approval: &Approval, place: &Place) -> String {
+        let region = ServiceArn::parse(&self.request.physical_id).and_then(|arn| arn.region());
+        let flags = region.map(|region| format!(" --region {region}")).unwrap_or_default();
+        approval.advice(place, &flags, Some(self.give_up_at), self.now)
     }
 
     /// Whether a wait that began at `since` may go on. None takes more than half of the time that was left.

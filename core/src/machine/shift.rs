@@ -103,7 +103,7 @@ impl Shift {
         let id = &self.id;
         let note = match self.approval.as_ref().filter(|_| self.awaits_approval) {
             Some(approval) => {
-                let advice = approval.advice(place, "", Some(scene.give_up_at), now);
+                let advice = scene.advise(approval, place);
                 format!("The deployment {id} is waiting for manual approval to shift traffic. {advice}")
             }
             None => format!("CodeDeploy is running the deployment {id}."),

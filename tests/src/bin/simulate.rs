@@ -5,7 +5,7 @@ use ecs_delta_tests::simulation::{self, History, Kind, Operation, Story, Verdict
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::ExitCode;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -22,6 +22,12 @@ struct Arguments {
     /// The first seed
     #[arg(long, default_value_t = 0)]
     from: u64,
+    /// Run these seeds instead of a range
+    #[arg(conflicts_with_all = ["seeds", "from"])]
+    chosen: Vec<u64>,
+    /// Print each finding that a race excuses, with its seed
+    #[arg(long, conflicts_with = "listeners")]
+    excused: bool,
     /// Stop after this many violations
     #[arg(long, default_value_t = 20)]
     most_violations: usize,
@@ -77,17 +83,25 @@ fn replay(seed: u64) -> bool {
 
 fn sweep(arguments: &Arguments) -> bool {
     let began = Instant::now();
-    let next = AtomicU64::new(arguments.from);
+    let seeds = match arguments.chosen.is_empty() {
+        true => &(arguments.from..arguments.from + arguments.seeds).collect(),
+        false => &arguments.chosen,
+    };
+    let next = AtomicUsize::new(0);
+    let run_service = |seed| {
+        let (history, verdict) = simulation::run_seed(seed, arguments.through_sdk)?;
+        for (race, finding) in verdict.excused.iter().filter(|_| arguments.excused) {
+            println!("excused {seed} as {race:?}: {}", finding.describe(&history));
+        }
+        Ok(count(&history, &verdict))
+    };
     let tally = Mutex::new(Tally::from([("violations".into(), 0)]));
     let work = || {
         while tally.lock().unwrap()["violations"] < arguments.most_violations {
-            let seed = next.fetch_add(1, Ordering::Relaxed);
-            if seed >= arguments.from + arguments.seeds {
-                break;
-            }
+            let Some(&seed) = seeds.get(next.fetch_add(1, Ordering::Relaxed)) else { break };
             let counts = match arguments.listeners {
                 true => listeners::run_seed(seed, arguments.through_sdk).map(|(it, races)| count_listener(&it, &races)),
-                false => simulation::run_seed(seed, arguments.through_sdk).map(|(it, verdict)| count(&it, &verdict)),
+                false => run_service(seed),
             };
             let counts = counts.unwrap_or_else(|violation| {
                 println!("{violation}");
@@ -99,7 +113,7 @@ fn sweep(arguments: &Arguments) -> bool {
             }
             if tally["seeds"] % PROGRESS_EVERY == 0 {
                 let (done, elapsed) = (tally["seeds"], began.elapsed().as_secs());
-                eprintln!("{done} of {} seeds after {elapsed} s, {} violations", arguments.seeds, tally["violations"]);
+                eprintln!("{done} of {} seeds after {elapsed} s, {} violations", seeds.len(), tally["violations"]);
             }
         }
     };

@@ -14,6 +14,8 @@ use serde_json::{Value, json};
 pub const FIRST_ROUGH_SEED: u64 = 1_000_000;
 /// Seeds from this one on have hostile weather, clocks that disagree, and calls that are denied.
 pub const FIRST_HOSTILE_SEED: u64 = 100_000_000;
+/// The profiles then begin again, so that none runs out of fresh seeds.
+pub const SEEDS_A_CYCLE: u64 = 1_000_000_000;
 
 /// Between one stack operation's end and the next one's start.
 pub const LEAST_PAUSE: Seconds = 5.0;
@@ -138,8 +140,8 @@ impl Story {
 
     pub fn from_seed(seed: u64) -> Self {
         let rng = &mut Rng::with_seed(seed);
-        let hostile = seed >= FIRST_HOSTILE_SEED;
-        let rough = seed >= FIRST_ROUGH_SEED && !hostile;
+        let hostile = seed % SEEDS_A_CYCLE >= FIRST_HOSTILE_SEED;
+        let rough = seed % SEEDS_A_CYCLE >= FIRST_ROUGH_SEED && !hostile;
         let (properties, group) = service(rng);
         let birth = match rng.u8(0..20) {
             0 => Birth::Broken,

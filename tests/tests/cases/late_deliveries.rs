@@ -195,4 +195,30 @@ both_forms!(
         let rollback = stack.roll_back().await.ok();
         assert_eq!(landed(&world, &rollback.request, "StopServiceDeployment").len(), 1);
     }
+
+    /// Only the receipt is left of the update, and ECS turns that away at first.
+    async fn a_rollback_undoes_an_update_whose_journal_an_earlier_ones_has_erased(form: Form) {
+        for (image, cancel_after, refusals) in [("stuck", Some(90.0), 2), ("missing", None, 1), ("crash", None, 4)] {
+            println!("{image}, after {refusals} refusals");
+            let (world, mut stack) = running(form, rolling()).await;
+            let (mut journals, mut receipts) = (0.., 0..);
+            let faults = Witness::inject(&world, move |_, call| {
+                let writes = |key| call.api == "TagResource" && String::from_utf8_lossy(call.body).contains(key);
+                match call.api {
+                    _ if writes("ecs-delta:update") && journals.next() == Some(0) => Fault::LandsLate(45.0),
+                    _ if writes("+id=") && receipts.next() < Some(refusals) => Fault::Throttle,
+                    "StopServiceDeployment" => Fault::Deny,
+                    _ => Fault::None,
+                }
+            });
+            stack.update_until(json!({ "NetworkConfiguration": network(&["sg-b"]) }), Some(1.0)).await;
+            stack.roll_back().await.ok();
+            sleep(5.0).await;
+            let update = stack.update_until(json!({ "TaskDefinition": world.register(image) }), cancel_after).await;
+            assert!(!update.succeeded() && faults.saw("TagResource") > update.began);
+            sleep(45.0).await;
+            stack.roll_back().await.ok();
+            assert_eq!(world.primary()["taskDefinition"], td(1));
+        }
+    }
 );

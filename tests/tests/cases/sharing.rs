@@ -2,6 +2,8 @@
 
 use crate::prelude::*;
 
+const APPROVE: &str = "`ecs-delta approve --cluster shop --service web --region us-east-1`. In ";
+
 fn at_traffic_shift() -> Value {
     patched(&code_deploy(), &json!({ "CodeDeploy": { "CompleteOn": "TRAFFIC_SHIFTED" } }))
 }
@@ -143,7 +145,7 @@ both_forms!(
         assert!(answer.seconds() > 1500.0 && said.contains("waiting for manual approval"));
         let limit =
             if form == Form::Custom { "minutes the stack's update" } else { "minutes the deployment group stops" };
-        assert!(said.contains("`ecs-delta approve --cluster shop --service web`") && said.contains(limit), "{said}");
+        assert!(said.contains(APPROVE) && said.contains(limit), "{said}");
     }
 
     async fn a_pause_hook_is_waited_for_and_said_so(form: Form) {
@@ -164,7 +166,7 @@ both_forms!(
             stack.update(json!({ "TaskDefinition": world.register("app:2") })).await.ok().called(&["UpdateService"]);
         let said = json!([answer.progress, world.state().hand_overs]).to_string();
         assert!(answer.seconds() > 1500.0 && said.contains("paused for approval"));
-        assert!(said.contains("`ecs-delta approve --cluster shop --service web`. In "), "{said}");
+        assert!(said.contains(APPROVE), "{said}");
     }
 );
 

@@ -99,7 +99,18 @@ impl Writer {
     pub fn follow(&mut self, scene: &Scene) -> Step {
         self.announce_withdrawal(scene)?;
         let Effects::Awaited(watch) = &mut self.effects else { return Ok(()) };
-        let end = watch.step(scene)?;
+        let end = watch.step(scene);
+        // A rollback whose journal a late write has erased has only the receipt to go by, so that must not wait
+        // for a success. A deployment that somebody else has ended may have been ended by that very rollback.
+        let is_wanted = match &end {
+            Err(Halt::Wait(..)) => self.books.is_receipt_overdue(scene.now),
+            Err(Halt::Fail(_)) => watch.failure().is_some() && self.books.is_receipt_due(),
+            _ => false,
+        };
+        if let Some(sight) = scene.seen.sight(&watch.place.look().call).filter(|_| is_wanted) {
+            self.books.try_filing(scene, &sight.live)?;
+        }
+        let end = end?;
         self.followed.extend(watch.deployment().map(String::from));
         self.effects = Effects::None;
         if let End::TakenBack(id) = end {

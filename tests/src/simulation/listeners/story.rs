@@ -1,8 +1,8 @@
 //! What happens to one listener or rule while its service is released, drawn from a seed.
 
 use super::settings::{Choices, Setting, WRONG};
-use crate::simulation::FIRST_ROUGH_SEED;
 use crate::simulation::story::{Ending, Story as ServiceStory};
+use crate::simulation::story::{FIRST_ROUGH_SEED, SEEDS_A_CYCLE};
 use crate::simulation::weather::Weather;
 use crate::stack::Listing;
 use ecs_delta_handler::clock::Seconds;
@@ -55,7 +55,7 @@ impl Story {
             Subject::NetworkListener => &[Port, Certificate, SslPolicy, Tag, Spare],
             Subject::Rule => &[Priority, Condition, Transform, Tag, Stickiness, Spare, Secret],
         };
-        let is_rough = seed >= FIRST_ROUGH_SEED && !alike.weather.is_hostile();
+        let is_rough = seed % SEEDS_A_CYCLE >= FIRST_ROUGH_SEED && !alike.weather.is_hostile();
         Self {
             subject,
             is_code_deploy: subject == Subject::Listener || rng.bool(),
