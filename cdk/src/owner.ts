@@ -2,10 +2,10 @@
 import type { CfnResource } from 'aws-cdk-lib';
 import type { BaseService, CfnService } from 'aws-cdk-lib/aws-ecs';
 import { errorAt } from './errors';
-import { referredTaskDefinitionsOf, taskDefinitionsOf } from './handler/needs';
+import { referredTaskDefinitionsOf, taskDefinitionsOf, valuesAt } from './handler/needs';
 import { isPlainObject, toProperties } from './objects';
 import type { ServiceOptions } from './options';
-import { controllerOf, propertyOverride, renderedProperties, resolvedProperty } from './resource';
+import { controllerOf, propertyLayers, propertyOverride, renderedProperties, resolvedProperty } from './resource';
 
 export function setTaskDefinitionOwner(service: CfnResource, options: ServiceOptions): void {
   const owner = options.taskDefinitionOwner;
@@ -29,7 +29,7 @@ export function setTaskDefinitionOwner(service: CfnResource, options: ServiceOpt
     if (external.has('TaskDefinition')) {
       throw errorAt(service, `taskDefinitionOwner: '${owner}' contradicts 'TaskDefinition' in externallyManaged`);
     }
-    if (usesCodeDeploy) referToRevision(service);
+    if (usesCodeDeploy || wasBuiltForCodeDeploy(service)) referToRevision(service);
     if (usesCodeDeploy || owner === 'shared') refuseBareFamily(service);
   }
   if (owner === 'shared') {
@@ -45,6 +45,12 @@ function listIn(service: CfnResource, name: string): unknown[] | undefined {
   const list = service.stack.resolve(propertyOverride(service, name)) as unknown;
   if (list === undefined || Array.isArray(list)) return list;
   throw errorAt(service, `the ${name} override must be a list that is known at synthesis`);
+}
+
+/** The L2 constructs go by their own props, and not by the override with which a service leaves CodeDeploy. */
+function wasBuiltForCodeDeploy(service: CfnResource): boolean {
+  const [given] = propertyLayers(service, 'DeploymentController');
+  return valuesAt(service.stack.resolve(given), 'Type').includes('CODE_DEPLOY');
 }
 
 /** Undoes the L2 constructs' swap of the revision for its family, which no new revision would change. */

@@ -54,6 +54,19 @@ for (const { form, type, extra } of FORMS) {
   });
 }
 
+for (const options of [
+  { taskDefinitionOwner: 'stack' },
+  { taskDefinitionOwner: 'shared', keepLiveImages: [{ containerName: 'web' }] },
+] as const) {
+  test(`${options.taskDefinitionOwner}: a service that an override moves off CodeDeploy keeps its revision`, () => {
+    const template = converted((stack) => {
+      cfnOf(blueGreen(stack).service).addPropertyOverride('DeploymentController.Type', 'ECS');
+    }, options);
+    const revision = { Ref: only(template, 'AWS::ECS::TaskDefinition').id };
+    assert.deepEqual(only(template, CUSTOM).Properties.TaskDefinition, revision);
+  });
+}
+
 test("the nearest scope wins key by key, and other services keep the aspect's options", () => {
   const { Resources } = converted(
     (stack) => {
