@@ -214,7 +214,8 @@ def test_both_forms_get_the_look_ups_by_default(aws, default, role):
 
 
 def test_the_guide_names_every_look_up():
-    section = (ROOT / "docs/install.md").read_text().partition("### Look-ups that you may deny")[2].partition("\n#")[0]
+    guide = (ROOT / "docs/permissions.md").read_text()
+    section = guide.partition("\n## Look-ups that you may deny")[2].partition("\n#")[0]
     named = set(re.findall(r"^\| `(\w+:\w+)`", section, re.MULTILINE))
     essential = ("codedeploy:", "ecs:", "elasticloadbalancing:", "iam:")
     assert named == LOOK_UPS == {action for action in needed(*HANDLERS) if not action.startswith(essential)}
