@@ -28,7 +28,7 @@ fn planned(form: Form, [before, after]: [&Value; 2], live: Option<Value>) -> Val
         .service("Service")
 }
 
-/// The handler's writes, without the four things that docs/cli.md says a plan leaves out.
+/// The handler's writes, without the four things that docs/plan.md says a plan leaves out.
 fn sent(answer: &Answer) -> Value {
     let writes = answer.calls.iter().filter(|call| call.write).filter_map(|call| {
         let mut input = call.input.clone();

@@ -23,6 +23,7 @@ use serde::{Deserialize, Serialize};
 
 /// How long an update that has not settled gets to finish a write that it has begun.
 const GRACE: Seconds = 2.0 * FRESH;
+const NO_JOURNAL: &str = "The service could hold no journal, so it went back to the old template's values.";
 
 #[derive(Debug, Default, PartialEq)]
 pub struct End {
@@ -96,7 +97,7 @@ impl RollBack {
         let (live, tags) = (&sight.live, sight.live.tags());
         let is_anothers = Owner::from_tags(&tags).is_some_and(|owner| owner.is_another_than(&request.resource));
         if let Some(receipt) = scene.own_receipt(&sight.tags_as_read).filter(|receipt| receipt.settled) {
-            return noted(outlasting(live, &receipt).map(unstopped).unwrap_or_default());
+            return noted(retold(scene, live, &receipt).join(" "));
         }
         let stack_tags = bearing.stack_tags(scene, Some(live));
         // A fence may be up because an earlier view showed a journal, and tags can go back in time.
@@ -304,7 +305,7 @@ impl RollBack {
                 self.writer.settle(scene, live, owner)?;
             }
             Trace::Untracked => {
-                notes.push("The service could hold no journal, so it went back to the old template's values.".into());
+                notes.push(NO_JOURNAL.into());
                 let traced = self.writer.learnt.exchanged.iter().filter(|(_, was)| live.get("TaskDefinition") == was);
                 notes.extend(traced.map(|(_, was)| format!("It runs {was} again.")));
                 self.writer.settle(scene, live, owner)?;
@@ -341,6 +342,19 @@ fn runs_the_update(situation: &Situation, journal: Option<&Journal>) -> bool {
 
 fn unstopped(id: &str) -> String {
     format!("The deployment {id} could not be stopped.")
+}
+
+/// What the user should know of a rollback that another delivery has finished, whose own answer may never come.
+fn retold(scene: &Scene, live: &Live, receipt: &Receipt) -> Vec<String> {
+    let journal = Journal::from_tags(&live.tags(), Journal::UPDATE);
+    let unrestorable = |journal| plan::unrestorable(&scene.request.previous, &scene.request.desired, journal);
+    let mut notes = match (receipt.undoes.as_deref(), &journal) {
+        (Some(UNTRACKED), _) => [unrestorable(None), vec![NO_JOURNAL.into()]].concat(),
+        (Some(undoes), Some(journal)) if undoes == journal.operation => unrestorable(Some(journal)),
+        _ => Vec::new(),
+    };
+    notes.extend(outlasting(live, receipt).map(unstopped));
+    notes
 }
 
 /// The update's ECS deployment, if it runs on although another delivery has finished the rollback.

@@ -38,6 +38,7 @@ pub use release::Release;
 pub use remarks::{idle_options, resting_family};
 pub use situation::{Direction, Learnt, Situation, StackTags};
 pub use tags::{apply_tags, merged_tags, refuses_tags, tag_arn_call, tag_call, untag_arn_call, untag_call};
+pub use undo::unrestorable;
 
 /// The plan, or a refusal. What is live already is dropped first, so that the rollback after a
 /// refusal finds nothing to refuse.

@@ -88,7 +88,10 @@ pub(super) fn writes(situation: &Situation, plan: &mut Plan) -> Result<Vec<Write
         (merged_tags(&stack_tags.previous, previous), merged_tags(&stack_tags.desired, desired), live.tags());
     let saved = match situation.direction {
         Direction::Rollback(Some(journal)) if !journal.has_written(row) => return Ok(Vec::new()),
-        Direction::Rollback(Some(journal)) => journal.was.get(&row.code),
+        Direction::Rollback(Some(journal)) => {
+            plan.notes.extend(journal.lost.contains(row.code).then(|| super::undo::from_template(row)));
+            journal.was.get(&row.code)
+        }
         _ => None,
     };
     let keys = touched_keys(&old, &new);

@@ -8,10 +8,12 @@ use crate::arn::is_bare_family;
 use crate::json::JsonExt;
 use crate::model::Controller;
 use crate::policy::{ROWS, Removal, Route, Row, Source};
+use crate::properties::Properties;
 use crate::records::Journal;
 use serde_json::Value;
 
 const STRATEGY: &str = "DeploymentConfiguration.Strategy";
+const UNRECORDED: &str = "the earlier value is not on record";
 
 pub(super) fn changes(situation: &Situation, journal: Option<&Journal>, notes: &mut Vec<String>) -> Vec<Change> {
     let Situation { previous: undone, desired: restored, live, .. } = situation;
@@ -48,8 +50,7 @@ pub(super) fn changes(situation: &Situation, journal: Option<&Journal>, notes: &
         // The old template's revision may have any image, and not the pipeline's.
         let is_shared = undone.keeps_images() || restored.keeps_images();
         let is_unknown = is_bare_family(was.text()) || (is_shared && is_unrecorded);
-        let from_template =
-            || format!("{} goes back to the template's value: the live one is not on record.", row.path);
+        let from_template = || from_template(row);
         let fate = if is_side_effect {
             side_effect_fate(situation, journal, row, was)
         } else if *now == target || now == was {
@@ -57,10 +58,11 @@ pub(super) fn changes(situation: &Situation, journal: Option<&Journal>, notes: &
             notes.extend(is_lost.then(from_template));
             Fate::AlreadyLive
         } else if was.is_null() && row.removal == Removal::Keep {
+            notes.extend(is_unrecorded.then(|| stays(row)));
             Fate::LeftAlone
         } else if !is_ours(row, was, put, now, journal.is_some()) {
             let reason = if is_lost || (row.path == "TaskDefinition" && is_shared && is_unrecorded) {
-                "the earlier value is not on record"
+                UNRECORDED
             } else {
                 "it no longer has the value that the update wrote"
             };
@@ -79,6 +81,27 @@ pub(super) fn changes(situation: &Situation, journal: Option<&Journal>, notes: &
         Change { row, old: old.clone(), new: new.clone(), live: now.clone(), target, route: Route::Handler, fate }
     })
     .collect()
+}
+
+pub(super) fn from_template(row: &Row) -> String {
+    format!("{} goes back to the template's value: the live one is not on record.", row.path)
+}
+
+/// What a finished rollback cannot have restored, for an answer that has not seen it plan.
+pub fn unrestorable(undone: &Properties, restored: &Properties, journal: Option<&Journal>) -> Vec<String> {
+    let is_left = |row: &&Row| row.removal == Removal::Keep && restored.meaning().get(row.path).is_null();
+    match journal {
+        Some(journal) => ROWS.iter().filter(|row| journal.lost.contains(row.code)).map(may_differ).collect(),
+        None => touched(undone, restored).filter(is_left).map(stays).collect(),
+    }
+}
+
+fn may_differ(row: &Row) -> String {
+    format!("{} may not be as it was: {UNRECORDED}.", row.path)
+}
+
+fn stays(row: &Row) -> String {
+    format!("{} stays as it is: {UNRECORDED}.", row.path)
 }
 
 /// The controller may have changed since the update, and a refusal would wedge the stack.

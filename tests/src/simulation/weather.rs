@@ -7,7 +7,7 @@ use fastrand::Rng;
 use std::collections::BTreeMap;
 
 /// How stale a read can be, unless the weather is hostile.
-const USUAL_LAG: Seconds = 4.0;
+pub const USUAL_LAG: Seconds = 4.0;
 /// Lambda and CloudFormation both give up on an event after its third crash.
 const MOST_CRASHES: usize = 2;
 /// After this long the handler stops waiting for a reply.

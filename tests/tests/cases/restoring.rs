@@ -147,6 +147,30 @@ both_forms!(
         assert_eq!(live(), (7, second));
     }
 
+    async fn a_tag_whose_value_the_journal_had_no_room_for_is_named(form: Form) {
+        let with_team = |team: &str| {
+            let mut tags = tags(48);
+            tags["Tags"][0] = json!({ "Key": "team", "Value": team });
+            tags
+        };
+        let (world, mut stack) = running(form, patched(&rolling(), &with_team("old"))).await;
+        let theirs = json!([{ "key": "team", "value": "theirs".repeat(40) }]);
+        world.call("TagResource", json!({ "resourceArn": stack.physical_id, "tags": theirs }));
+        sleep(10.0).await;
+        stack.update(with_team("new")).await.ok();
+        let message = stack.roll_back().await.ok().message;
+        assert_eq!(world.tag("team").as_deref(), Some("old"));
+        assert!(message.contains("Tags goes back to the template's value"), "{message}");
+    }
+
+    async fn a_setting_that_no_template_and_no_journal_can_give_back_is_named(form: Form) {
+        let (world, mut stack) = running(form, patched(&rolling(), &tags(49))).await;
+        stack.update(json!({ "AvailabilityZoneRebalancing": "DISABLED" })).await.ok();
+        let message = stack.roll_back().await.ok().message;
+        assert_eq!(world.service()["availabilityZoneRebalancing"], "DISABLED");
+        assert!(message.contains("AvailabilityZoneRebalancing stays as it is"), "{message}");
+    }
+
     async fn a_first_update_may_take_the_last_two_tags_and_its_rollback_brings_the_owner_back(form: Form) {
         let (world, mut stack) = running(form, patched(&rolling(), &tags(48))).await;
         stack.update(tags(50)).await.ok();
