@@ -1,11 +1,13 @@
 //! What an earlier release stored must go on working. The fixtures are never edited.
 //!
-//! They come from one update of `code_deploy()`: to `web:2` and three tasks, from the autoscaler's
+//! A service's come from one update of `code_deploy()`: to `web:2` and three tasks, from the autoscaler's
 //! four, in a group that holds blue for 20 minutes.
 
 use crate::prelude::*;
+use ecs_delta_core::machine::Progress;
 use ecs_delta_handler::model::Tags;
 use ecs_delta_handler::records::{Flag, Journal, Lineage, Marker, Owner, Receipt};
+use ecs_delta_tests::routing;
 use ecs_delta_tests::stack::Answer;
 use ecs_delta_tests::world::EPOCH;
 
@@ -178,3 +180,26 @@ both_forms!(
         }
     }
 );
+
+/// The fixtures are from a change of port whose ModifyListener was being throttled.
+#[test]
+fn an_upgraded_handler_resumes_and_undoes_a_listeners_update() {
+    on_virtual_time(async {
+        let world = World::in_process();
+        let mut stack = routing::created(&world, routing::listener()).await;
+        let arn = stack.physical_id.clone();
+        world.call("ModifyListener", json!({ "ListenerArn": arn, "Port": 8443 }));
+        sleep(10.0).await;
+        stack.begin_update(&json!({ "Port": 444 }));
+        world.call("AddTags", json!({ "ResourceArns": [arn], "Tags": fixture(2, "listener-tags") }));
+        sleep(60.0).await;
+        let event = fixture(2, "listener-hand-over");
+        // A context that cannot be read would only make the handler start afresh, to the same end.
+        let saved = event["EcsDeltaHandOver"]["context"]["progress"].text();
+        assert!(serde_json::from_str::<Progress>(saved).is_ok_and(|it| json!(it)["state"]["Routing"].is_object()));
+        stack.send(event, None).await.ok().called(&["ModifyListener"]);
+        assert_eq!(world.routing(&arn)["Port"], 444);
+        stack.roll_back().await.ok();
+        assert_eq!(world.routing(&arn)["Port"], 8443);
+    });
+}
