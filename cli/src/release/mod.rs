@@ -43,12 +43,22 @@ impl<'a> Follower<'a> {
         Self { connection, aws: &connection.aws, place, deployment, casualties, group, images, give_up_at: None }
     }
 
-    /// The next look is at whichever deployment is the latest then.
-    pub fn start_afresh(&mut self) {
-        (self.deployment, self.casualties, self.give_up_at) = Default::default();
+    pub async fn look(&mut self) -> Result<Report> {
+        let (live, snapshot) = self.glance().await?;
+        self.report(live, snapshot).await
     }
 
-    pub async fn look(&mut self) -> Result<Report> {
+    /// Turns to the latest deployment. There is nothing to report while that is still `earlier`.
+    pub async fn look_past(&mut self, earlier: &str) -> Result<Option<Report>> {
+        (self.deployment, self.casualties, self.give_up_at) = Default::default();
+        let (live, snapshot) = self.glance().await?;
+        if snapshot.deployment.is_empty() || snapshot.deployment == earlier {
+            return Ok(None);
+        }
+        self.report(live, snapshot).await.map(Some)
+    }
+
+    async fn glance(&mut self) -> Result<(Live, Snapshot)> {
         let live = self.service().await?;
         self.aws.log.hide(Properties::parse(&live.values()).secrets().filter(|_| self.deployment.is_empty()));
         let deployment = match live.controller() {
@@ -61,6 +71,10 @@ impl<'a> Follower<'a> {
             Some(snapshot) => snapshot,
             None => self.look_at_task_sets(&live).await,
         };
+        Ok((live, snapshot))
+    }
+
+    async fn report(&mut self, live: Live, snapshot: Snapshot) -> Result<Report> {
         // The verdict is newer than the counts, and what is shown must agree with it.
         let live =
             if snapshot.is_at_rest() || snapshot.verdict == Verdict::Failed { self.service().await? } else { live };

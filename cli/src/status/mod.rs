@@ -60,14 +60,13 @@ impl<'a> Watched<'a> {
     }
 
     async fn look_again(&mut self) -> Result<()> {
-        if self.earlier.is_some() {
-            self.follower.start_afresh();
-        } else if !self.is_running() {
-            return Ok(());
+        if let Some(earlier) = &self.earlier {
+            if let Some(report) = self.follower.look_past(earlier).await? {
+                (self.report, self.earlier) = (report, None);
+            }
+        } else if self.is_running() {
+            self.report = self.follower.look().await?;
         }
-        self.report = self.follower.look().await?;
-        let latest = &self.report.snapshot.deployment;
-        self.earlier.take_if(|earlier| earlier != latest && !latest.is_empty());
         Ok(())
     }
 

@@ -219,10 +219,17 @@ async fn a_watch_that_starts_early_waits_for_the_next_deployment() {
         at_look(&world, 7, |world| drop(world.start_pipeline(&world.register("app:next"))));
         status(&world, &next).await.exits(0).says(&["Waiting for", &format!("{revision} (primary)"), "completed"]);
     }
+    // While it only waits, it has no use for the listener.
+    let first = world.sim.call_count();
+    at_look(&world, 12, |world| drop(world.start_pipeline(&world.register("app:next"))));
+    status(&world, &next).await.exits(0);
+    let calls = world.sim.calls_since(first);
+    let waiting = calls.iter().take_while(|call| call.api != "CreateDeployment");
+    assert_eq!(waiting.filter(|call| call.api == "DescribeListeners").count(), 1);
     // One that starts just late follows the deployment that is under way.
     world.control(json!({ "Timing": { "start": 3 } }));
-    world.start_pipeline(&world.register("app:4"));
-    status(&world, &next).await.exits(0).says(&["web:4 (primary)"]);
+    world.start_pipeline(&world.register("app:5"));
+    status(&world, &next).await.exits(0).says(&["web:5 (primary)"]);
 }
 
 /// `web` in the root stack as the native type, and `api` in a nested one as ours.
