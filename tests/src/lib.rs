@@ -1,5 +1,6 @@
 //! The test rig: a stand-in for CloudFormation and Lambda around the real handler and the simulator.
 
+mod answer;
 pub mod bootstrap;
 pub mod fixtures;
 pub mod generate;
