@@ -149,7 +149,9 @@ impl RollBack {
         let (tags, evidence) = (&sight.tags_as_read, &mut self.writer.evidence);
         if evidence.prior.is_none() {
             evidence.read_prior(scene, sight)?;
-            if !matches!(self.trace, Trace::Recorded(_)) {
+            // With no fence behind it, a later view may be an earlier one, from when there was room.
+            let is_final = matches!(self.trace, Trace::Untracked) && evidence.fence.is_impossible();
+            if !matches!(self.trace, Trace::Recorded(_)) && !is_final {
                 // Another delivery's first writes may have made the room that the update lacked.
                 let undoes = scene.own_receipt(tags).and_then(|receipt| receipt.undoes);
                 self.trace = match undoes {
@@ -388,14 +390,19 @@ fn could_not_have_written(scene: &Scene, live: &Live, stack_tags: &StackTags) ->
 /// Whether a missing journal means "could not be kept" rather than "nothing was written".
 fn could_not_keep_a_journal(scene: &Scene, live: &Live, fence: &Fence, stack_tags: &StackTags) -> bool {
     let tags = live.tags();
-    if *fence == Fence::Refused || tags.contains_key(Journal::UPDATE) {
-        return *fence == Fence::Refused;
+    // The owner's tag goes first, and may have given way to the update's own tags.
+    let needed: Tags = [Owner::KEY, Journal::UPDATE].map(|key| (key.into(), String::new())).into();
+    // Only a fence would show that these tags are from after the update's own.
+    let is_crowded_out = !fits(&plan::merged_tags(&stack_tags.previous, &scene.request.previous), &needed);
+    if *fence == Fence::Refused || (*fence == Fence::NoRoom && is_crowded_out) {
+        return true;
+    }
+    if tags.contains_key(Journal::UPDATE) {
+        return false;
     }
     let mut fullest = plan::merged_tags(&stack_tags.desired, &scene.request.desired);
     // An update would have taken the place of a fence or a receipt.
     fullest.extend(tags.clone().into_iter().filter(|(key, _)| !is_reserved(key)));
-    // The owner's tag goes first, and may have given way to the update's own tags.
-    let needed: Tags = [Owner::KEY, Journal::UPDATE].map(|key| (key.into(), String::new())).into();
     // A service that shows the whole update and none of our tags has lost them.
     let has_none = Owner::from_tags(&tags).is_none() && Receipt::from_tags(&tags).is_none();
     !fits(&fullest, &needed) || (has_none && shows_the_update(scene, live))

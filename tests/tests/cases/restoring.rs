@@ -163,6 +163,28 @@ both_forms!(
         assert!(message.contains("Tags goes back to the template's value"), "{message}");
     }
 
+    /// There is no room for a fence, and some looks show the service as it was when it still had a journal.
+    async fn a_rollback_without_a_fence_does_not_take_an_old_journal_for_proof_that_nothing_was_written(form: Form) {
+        for fresh_looks in [1, 2] {
+            let (world, mut stack) = running(form, rolling()).await;
+            world.sim.keep_history();
+            stack.update(json!({ "DesiredCount": 3 })).await.ok();
+            sleep(10.0).await;
+            let before = world.now() - 1.0;
+            stack.update(patched(&tags(50), &json!({ "HealthCheckGracePeriodSeconds": 7 }))).await.ok();
+            let mut looks = 0..;
+            let faults = crate::witness::Witness::inject(&world, move |world, call| match call.api {
+                "DescribeServices" if (fresh_looks..3).contains(&looks.next().unwrap()) => {
+                    Fault::Apart(ecs_delta_sim::Lag { tags: world.now() - before, rest: 0.0 })
+                }
+                _ => Fault::None,
+            });
+            stack.roll_back().await.ok();
+            faults.saw("DescribeServices");
+            assert_eq!(world.service()["healthCheckGracePeriodSeconds"].int(), 0);
+        }
+    }
+
     async fn a_setting_that_no_template_and_no_journal_can_give_back_is_named(form: Form) {
         let (world, mut stack) = running(form, patched(&rolling(), &tags(49))).await;
         stack.update(json!({ "AvailabilityZoneRebalancing": "DISABLED" })).await.ok();
