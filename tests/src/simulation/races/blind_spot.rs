@@ -1,10 +1,10 @@
 //! The blind spot between a look and the write that rests on it.
 
-use super::evidence::{asks_for, attempt_of, looks, seen_before, suspects};
+use super::evidence::{asks_for, attempt_of, changes, looks, seen_before, stood_at, suspects};
 use crate::shared_definition::release_of;
 use crate::simulation::checks::{Finding, Problem};
 use crate::simulation::field::Field;
-use crate::simulation::history::{Attempt, History, Kind, Operation, deployment_in, fields_in, sets, writes_key};
+use crate::simulation::history::{Attempt, History, Kind, Operation, deployment_in, fields_in, writes_key};
 use crate::simulation::images::revision_in;
 use crate::simulation::register;
 use crate::simulation::register::Claim;
@@ -37,10 +37,8 @@ pub fn is_blind_spot(history: &History, finding: &Finding) -> bool {
         _ => return false,
     };
     let suspects = suspects(history, finding, field);
-    let is_explained = |(seen, theirs): &(Seconds, Claim)| {
-        let stood = register::standing(history, field, *seen, None);
-        theirs.value == *live || stood.iter().any(|claim| claim.value == *live)
-    };
+    let is_explained =
+        |(seen, theirs): &(Seconds, Claim)| theirs.value == *live || stood_at(history, field, *seen, live);
     let hidden: Vec<_> = suspects.iter().flat_map(|operation| hidden_writes(history, operation, field)).collect();
     let is_ours = suspects.iter().any(|it| !it.touched.contains(&field) || asks_for(history, it, field, live));
     hidden.iter().any(|it| is_ours || is_explained(it))
@@ -106,7 +104,7 @@ fn hidden_writes(history: &History, operation: &Operation, field: Field) -> Vec<
             || !answer.succeeded()
             || operation.concerns(field)
     };
-    let writes: Vec<_> = history.writes_of(operation).filter(|call| sets(call, field)).collect();
+    let writes: Vec<_> = history.writes_of(operation).filter(|call| changes(call, field)).collect();
     let mut windows: Vec<_> = writes
         .iter()
         .copied()

@@ -4,6 +4,7 @@ use crate::network::Fault;
 use crate::simulation::checks::Finding;
 use crate::simulation::field::Field;
 use crate::simulation::history::{Attempt, History, Kind, Operation, sets, writes_key};
+use crate::simulation::register;
 use ecs_delta_handler::clock::Seconds;
 use ecs_delta_handler::json::JsonExt;
 use ecs_delta_sim::Call;
@@ -13,13 +14,30 @@ use serde_json::Value;
 /// and the update that it undoes. A later one that has nothing to do with the field only shows it first.
 pub fn suspects<'a>(history: &'a History, finding: &Finding, field: Field) -> &'a [Operation] {
     let so_far = &history.operations[..=finding.index];
-    let concerns = |it: &Operation| it.concerns(field) || history.writes_of(it).any(|call| sets(call, field));
+    let concerns = |it: &Operation| it.concerns(field) || history.writes_of(it).any(|call| changes(call, field));
     match so_far.iter().rposition(concerns) {
         Some(last) if so_far[last].kind == Kind::Rollback => &so_far[last - 1..=last],
         Some(last) if history.is_rolled_back(last) && last < finding.index => &so_far[last..=last + 1],
         Some(last) => &so_far[last..=last],
         None => &[],
     }
+}
+
+/// Whether a write sets the field, or one that ECS carries over to it.
+pub fn changes(call: &Call, field: Field) -> bool {
+    field.causes().any(|cause| sets(call, cause))
+}
+
+/// Whether the field may have had this value at a moment. An adopted service is older than its first operation.
+pub fn stood_at(history: &History, field: Field, at: Seconds, value: &Value) -> bool {
+    let at = at.max(history.operations[0].answer.began);
+    // An update's values stand until its rollback has ended.
+    let is_pending = |index: &usize| {
+        let (update, next) = (&history.operations[*index], &history.operations[index + 1]);
+        (update.answer.began..next.answer.ended).contains(&at) && next.kind == Kind::Rollback
+    };
+    let pending = (0..history.operations.len() - 1).find(is_pending);
+    [None, pending].into_iter().flat_map(|it| register::standing(history, field, at, it)).any(|it| it.value == *value)
 }
 
 /// The operation, after the update that it undoes if it is a rollback.

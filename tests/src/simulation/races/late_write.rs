@@ -1,9 +1,9 @@
 //! Writes that take effect when nobody waits for them any more.
 
-use super::evidence::{attempt_of, last_look_before, looks, record_shown, seen_before, sending_of, suspects};
+use super::evidence::{attempt_of, changes, last_look_before, looks, record_shown, seen_before, sending_of, suspects};
 use crate::simulation::checks::{Finding, Problem};
 use crate::simulation::field::Field;
-use crate::simulation::history::{Attempt, History, Kind, Operation, deployment_in, is_substantial, sets, writes_key};
+use crate::simulation::history::{Attempt, History, Kind, Operation, deployment_in, is_substantial, writes_key};
 use crate::simulation::images::revision_in;
 use ecs_delta_handler::clock::Seconds;
 use ecs_delta_handler::json::JsonExt;
@@ -41,7 +41,7 @@ pub fn is_late_write(history: &History, finding: &Finding) -> bool {
                     is_kept && it.answer.began > call.at && it.touched.contains(field) && has_seen_it(it)
                 })
             };
-            late().any(|call| field.causes().any(|cause| sets(call, cause)) && call.at <= *at && stands(call))
+            late().any(|call| changes(call, *field) && call.at <= *at && stands(call))
                 || suspects(history, finding, *field).iter().any(|it| lost_a_record(it, *at))
         }
         Problem::LeftRunning(id) => late().any(|call| deployment_in(call) == Some(id)),

@@ -1,11 +1,10 @@
 //! An ECS deployment of ours that meets somebody else's.
 
-use super::evidence::seen_before;
+use super::evidence::{seen_before, stood_at};
 use crate::fixtures::primary_of;
 use crate::simulation::checks::{Finding, Problem};
 use crate::simulation::field::Field;
 use crate::simulation::history::{History, Kind, writes_key};
-use crate::simulation::register;
 use ecs_delta_handler::clock::MINUTE;
 use ecs_delta_handler::json::JsonExt;
 use ecs_delta_sim::Call;
@@ -46,11 +45,12 @@ pub fn is_fallback(history: &History, finding: &Finding) -> bool {
         let others = call.output["service"]["deployments"].items().iter().filter(|it| it["id"] != id);
         let created = |it: &Value| it["createdAt"].as_f64().unwrap_or_default();
         let Some(replaced) = others.max_by(|a, b| created(a).total_cmp(&created(b))) else { return false };
-        let stood = register::standing(history, *field, created(replaced).next_down(), None);
+        let completed = history.deployments.values().filter(|it| it.succeeded).filter_map(|it| it.ended);
+        let completed = completed.filter(|ended| *ended <= call.at).fold(0.0, f64::max);
         let mut records = history.operations.iter().map(|it| &it.deployments).chain([&history.deployments]);
         let went_back = records.any(|it| it.get(id).is_some_and(|it| it.going_back))
             || history.writes.iter().any(|stop| history.stops(stop, id));
-        went_back && replaced["rolloutState"] == "IN_PROGRESS" && stood.iter().any(|claim| claim.value == *live)
+        went_back && replaced["rolloutState"] == "IN_PROGRESS" && stood_at(history, *field, completed, live)
     };
     // An earlier operation's write may have landed late.
     let since = history.operations[finding.index.saturating_sub(1)].answer.began;
