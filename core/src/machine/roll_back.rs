@@ -257,6 +257,8 @@ impl RollBack {
         let is_untouched =
             matches!(self.trace, Trace::Nothing) || self.records().is_some_and(Records::has_sent_nothing);
         let launch = self.records().and_then(|records| records.journal.launch.clone());
+        let may_have_switched =
+            self.records().is_some_and(|records| records.journal.has_written(policy::row("DeploymentController")));
         let writer = &mut self.writer;
         // No view shows our own task set before its deployment has shifted traffic, and that has to be watched.
         let is_sure = writer.is_shifting() || writer.evidence.vouch(scene, sight)? || is_untouched;
@@ -287,7 +289,8 @@ impl RollBack {
         let would_deploy_twice =
             plan.restarts_tasks() && plan.changes.iter().any(|it| is_skipped(it) && it.row.shapes_tasks());
         let is_unsettled = !is_answered && (is_launch_in_doubt || plan.changes.iter().any(is_skipped));
-        if !is_sure && (is_unsettled || would_deploy_twice) {
+        let may_misroute = may_have_switched && writer.may_misroute(scene, situation.live, &plan);
+        if !is_sure && (is_unsettled || would_deploy_twice || may_misroute) {
             writer.evidence.be_patient(scene)?;
         }
         writer.carry_out(scene, sight, situation, &plan, false)

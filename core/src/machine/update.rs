@@ -100,7 +100,8 @@ impl Update {
         }
         writer.make_way(scene, &live, &plan)?;
 
-        let has_bystander = plan::has_drifted_bystander(&situation, &plan);
+        // What the plan rests on without touching it.
+        let has_bystander = plan::has_drifted_bystander(&situation, &plan) || writer.may_misroute(scene, &live, &plan);
         let is_drifted = has_bystander || plan.changes.iter().any(|it| is_surprising(it, &situation.learnt.applied));
         // A deployment's journal is read back anyway, which shows whatever has happened since.
         let blind = (bearing.is_prompt(scene) || (bearing.was_prompt && plan.restarts_tasks()))

@@ -1,6 +1,8 @@
 //! The EXTERNAL controller, and moves between controllers.
 
 use crate::prelude::*;
+use crate::witness::Witness;
+use ecs_delta_sim::Lag;
 
 fn controller(name: &str) -> Value {
     json!({ "DeploymentController": { "Type": name } })
@@ -10,7 +12,44 @@ fn switch(name: &str) -> Value {
     json!({ "UpdateService": { "deploymentController": { "type": name } } })
 }
 
+fn volumes() -> Value {
+    json!({ "VolumeConfigurations": [{ "Name": "data", "ManagedEBSVolume": { "RoleArn": ROLE, "SizeInGiB": 10 } }] })
+}
+
+/// For a minute after the next change of controller, reads show fresh tags on the service from just before it.
+fn hide_the_switch(world: &World) -> Witness {
+    let mut switched = None;
+    Witness::inject(world, move |world, call| match switched.map(|at| world.now() - at) {
+        None if String::from_utf8_lossy(call.body).contains("deploymentController") => {
+            switched = Some(world.now());
+            Fault::None
+        }
+        Some(age @ ..60.0) if call.api == "DescribeServices" => Fault::Apart(Lag { tags: 0.0, rest: age + 0.01 }),
+        _ => Fault::None,
+    })
+}
+
 both_forms!(
+    /// ECS takes an empty list under any controller, and deploys it only under its own.
+    async fn a_rollback_does_not_send_a_task_setting_on_a_view_from_before_the_switch(form: Form) {
+        let (world, mut stack) = running(form, rolling()).await;
+        let lag = hide_the_switch(&world);
+        stack.update(patched(&volumes(), &controller("EXTERNAL"))).await.ok();
+        let emptied = json!({ "UpdateService": { "volumeConfigurations": [] } });
+        stack.roll_back().await.ok().wrote(json!([switch("ECS"), emptied]));
+        lag.saw("DescribeServices");
+    }
+
+    async fn an_update_does_not_send_a_task_setting_on_a_view_from_before_the_switch(form: Form) {
+        let (world, mut stack) = running(form, patched(&rolling(), &volumes())).await;
+        let lag = hide_the_switch(&world);
+        stack.update(controller("EXTERNAL")).await.ok();
+        sleep(5.0).await;
+        let update = stack.update(patched(&controller("ECS"), &json!({ "VolumeConfigurations": [] }))).await.ok();
+        assert_eq!(update.writes()[0], switch("ECS"));
+        lag.saw("DescribeServices");
+    }
+
     async fn the_target_group_that_code_deploy_swapped_to_outlives_its_controller(form: Form) {
         let (world, mut stack) = running(form, code_deploy()).await;
         stack.update(json!({ "TaskDefinition": world.register("app:2") })).await.ok();

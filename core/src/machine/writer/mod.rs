@@ -91,6 +91,12 @@ impl Writer {
         matches!(self.launching, Launching::Sent | Launching::InDoubt(..))
     }
 
+    /// Whether tasks would be deployed under another controller than the last template's. A switch moves no
+    /// timestamp, so the view may be from before one, and ECS can take such a write and deploy nothing.
+    pub fn may_misroute(&self, scene: &Scene, live: &Live, plan: &Plan) -> bool {
+        plan.restarts_tasks() && self.switched_to.is_none() && live.controller() != scene.request.previous.controller()
+    }
+
     pub fn is_settled(&self) -> bool {
         self.books.receipt.as_ref().is_some_and(|receipt| receipt.settled)
     }
