@@ -12,7 +12,8 @@ use std::net::IpAddr;
 
 /// CloudFormation drops a larger answer.
 const MAX_BYTES: usize = 4096;
-/// A URL that S3 refuses this often has expired or is wrong. Anything else may pass.
+/// A URL that S3 forbids or cannot find this often has expired or is wrong. Anything else may pass, even a 400, which
+/// is also how S3 reports a request that has timed out.
 const MOST_REFUSALS: u32 = 7;
 const LONGEST_PAUSE: Seconds = 15.0;
 
@@ -57,7 +58,7 @@ impl ResponseUrl {
             let problem = match exchange(http, request).await {
                 Ok(reply) if reply.status().is_success() => return Ok(()),
                 Ok(reply) => {
-                    refusals += u32::from(!reply.status().is_server_error());
+                    refusals += u32::from(matches!(reply.status().as_u16(), 403 | 404));
                     format!("HTTP {}", reply.status().as_u16())
                 }
                 Err(error) => root_cause(&*error),

@@ -40,13 +40,13 @@ both_forms!(
         lag.saw("DescribeServices");
     }
 
-    async fn an_update_does_not_send_a_task_setting_on_a_view_from_before_the_switch(form: Form) {
-        let (world, mut stack) = running(form, patched(&rolling(), &volumes())).await;
+    async fn an_update_does_not_route_a_release_by_a_view_from_before_the_switch(form: Form) {
+        let (world, mut stack) = running(form, patched(&code_deploy(), &controller("ECS"))).await;
         let lag = hide_the_switch(&world);
-        stack.update(controller("EXTERNAL")).await.ok();
+        stack.update(controller("CODE_DEPLOY")).await.ok();
+        world.add_group(json!({}));
         sleep(5.0).await;
-        let update = stack.update(patched(&controller("ECS"), &json!({ "VolumeConfigurations": [] }))).await.ok();
-        assert_eq!(update.writes()[0], switch("ECS"));
+        stack.update(json!({ "TaskDefinition": world.register("app:2") })).await.ok().called(&["CreateDeployment"]);
         lag.saw("DescribeServices");
     }
 

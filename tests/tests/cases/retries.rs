@@ -83,16 +83,18 @@ fn a_replacements_rollback_goes_back_to_the_old_service_although_the_new_one_has
 
 #[test]
 fn the_answer_is_tried_for_as_long_as_the_invocation_lasts() {
-    on_virtual_time(async {
-        let (world, mut stack) = running(Form::Custom, rolling()).await;
-        let (back_at, invocations) = (world.now() + 600.0, world.state().invocations);
-        world.inject(move |world, call| match call.api {
-            "Answer" if world.now() < back_at => Fault::ServerError,
-            _ => Fault::None,
+    for fault in [Fault::ServerError, Fault::Throttle] {
+        on_virtual_time(async {
+            let (world, mut stack) = running(Form::Custom, rolling()).await;
+            let (back_at, invocations) = (world.now() + 600.0, world.state().invocations);
+            world.inject(move |world, call| match call.api {
+                "Answer" if world.now() < back_at => fault,
+                _ => Fault::None,
+            });
+            assert!(stack.update(json!({ "DesiredCount": 2 })).await.ok().ended >= back_at);
+            assert_eq!(world.state().invocations, invocations + 1);
         });
-        assert!(stack.update(json!({ "DesiredCount": 2 })).await.ok().ended >= back_at);
-        assert_eq!(world.state().invocations, invocations + 1);
-    });
+    }
 }
 
 #[test]
