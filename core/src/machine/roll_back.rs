@@ -259,7 +259,9 @@ impl RollBack {
         let launch = self.records().and_then(|records| records.journal.launch.clone());
         let may_have_switched =
             self.records().is_some_and(|records| records.journal.has_written(policy::row("DeploymentController")));
+        let unsent = self.records().map(Records::unsent).unwrap_or_default();
         let writer = &mut self.writer;
+        writer.never_repeat(&unsent);
         // No view shows our own task set before its deployment has shifted traffic, and that has to be watched.
         let is_sure = writer.is_shifting() || writer.evidence.vouch(scene, sight)? || is_untouched;
         writer.doubt_unless(is_sure)?;

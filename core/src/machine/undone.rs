@@ -34,6 +34,17 @@ impl Records {
         self.receipt.as_ref().is_some_and(|it| it.failed && it.answered.is_empty() && it.deployment.is_none())
     }
 
+    /// The codes of the rows that it noted and is known never to have written. ECS's side effects are never "sent".
+    pub fn unsent(&self) -> String {
+        let Some(receipt) = self.receipt.as_ref().filter(|it| it.failed) else { return String::new() };
+        let is_side_effect = |code: &char| self.journal.put.get(code).is_some_and(|put| put.is_null());
+        let is_deployed = |code: &char| ROWS.iter().any(|row| row.code == *code && row.shapes_tasks());
+        let unanswered = self.journal.wrote.chars().filter(|code| !receipt.answered.contains(*code));
+        unanswered
+            .filter(|code| !is_side_effect(code) && !(receipt.deployment.is_some() && is_deployed(code)))
+            .collect()
+    }
+
     /// A late write of the journal can erase a note, but not the receipt's word that the row was sent.
     pub fn mend_journal(&mut self) {
         for code in self.receipt.iter().flat_map(|receipt| receipt.answered.chars()) {

@@ -40,6 +40,21 @@ both_forms!(
         lag.saw("DescribeServices");
     }
 
+    async fn a_rollback_in_doubt_does_not_repeat_what_ecs_refused_after_the_switch(form: Form) {
+        let (world, mut stack) = running(form, code_deploy()).await;
+        let edit = patched(&controller("ECS"), &json!({ "HealthCheckGracePeriodSeconds": 7 }));
+        let mut updates = 0..;
+        let refusal = Witness::inject(&world, move |_, call| match call.api {
+            "UpdateService" if updates.next() == Some(1) => Fault::Deny,
+            _ => Fault::None,
+        });
+        stack.update(edit).await.fails(&["UpdateService"]).wrote(json!([switch("ECS")]));
+        refusal.saw("UpdateService");
+        // It moves no timestamp, so the service no longer matches its mark.
+        world.call("UpdateService", json!({ "cluster": CLUSTER, "service": SERVICE, "propagateTags": "SERVICE" }));
+        stack.roll_back().await.ok().wrote(json!([switch("CODE_DEPLOY")]));
+    }
+
     async fn an_update_does_not_route_a_release_by_a_view_from_before_the_switch(form: Form) {
         let (world, mut stack) = running(form, patched(&code_deploy(), &controller("ECS"))).await;
         let lag = hide_the_switch(&world);

@@ -56,7 +56,8 @@ pub struct Writer {
     pub is_revision_hidden: bool,
     /// What the user should know in the end.
     pub notes: Vec<String>,
-    /// The codes of the rows that ECS has refused as a repeat. They are sent again only if a view shows the need.
+    /// The codes of the rows that are sent only if a view shows the need: ECS has refused them as a repeat, or the
+    /// update that is being undone never wrote them.
     unrepeated: String,
     /// The controller that we have switched to.
     switched_to: Option<String>,
@@ -195,6 +196,11 @@ impl Writer {
             Some(own) => self.take_up(scene, live, &own, 0.0, true),
             None => Ok(()),
         }
+    }
+
+    pub fn never_repeat(&mut self, codes: &str) {
+        let news: String = codes.chars().filter(|code| !self.unrepeated.contains(*code)).collect();
+        self.unrepeated += &news;
     }
 
     /// Has the plan made again if the rows to repeat in doubt are others than it was made for.
