@@ -1,9 +1,9 @@
 //! A service with no room for our records.
 
-use super::evidence::{asks_for, is_managed, is_repeated, looks, suspects, with_its_update};
+use super::evidence::{asks_for, is_managed, is_repeated, looks, seen_before, suspects, with_its_update};
 use crate::simulation::checks::{Finding, Problem};
 use crate::simulation::field::Field;
-use crate::simulation::history::{History, Kind, Operation, fields_in, sets};
+use crate::simulation::history::{History, Kind, Operation, fields_in, is_substantial, sets};
 use crate::simulation::weather::USUAL_LAG;
 use ecs_delta_handler::json::JsonExt;
 use ecs_delta_sim::Call;
@@ -46,7 +46,8 @@ pub fn has_no_tags(history: &History, finding: &Finding) -> bool {
         }
         Problem::Duplicate(call) => {
             let since = &history.operations[finding.index.saturating_sub(1)..];
-            is_unsure(operation) && since.iter().filter(|it| it.answer.began < call.at).any(lacks_records)
+            (is_unsure(operation) || deployed_on_an_old_view(history, finding.index))
+                && since.iter().filter(|it| it.answer.began < call.at).any(lacks_records)
         }
         Problem::Untouched(call) if fields_in(call).into_iter().any(|field| is_managed(operation, field)) => false,
         Problem::Premature(_) if operation.defect.is_some() => false,
@@ -70,6 +71,14 @@ pub fn has_no_tags(history: &History, finding: &Finding) -> bool {
         }
         _ => false,
     }
+}
+
+/// Its first deployment rested on a look from before the last write of the operation that it follows.
+fn deployed_on_an_old_view(history: &History, index: usize) -> bool {
+    let [.., earlier, operation] = &history.operations[..=index] else { return false };
+    let first = history.started_by(&operation.answer.request).into_iter().next();
+    let seen = first.and_then(|(call, _)| seen_before(history, call, Field::TASK_DEFINITION));
+    seen.is_some_and(|seen| history.writes_of(earlier).any(|call| is_substantial(call) && seen < call.at))
 }
 
 /// A rollback ran out of time, with no record of the pace that its strategy had had.
