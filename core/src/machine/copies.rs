@@ -53,7 +53,7 @@ pub fn as_deployed(scene: &Scene, live: &Live, launch: Launch, journal: Option<&
 pub fn trace(scene: &Scene, live: &Live, journal: Option<&Journal>) -> Step<Option<(String, String)>> {
     let (undone, restored, row) = (&scene.request.previous, &scene.request.desired, policy::row("TaskDefinition"));
     let (template, running) = (undone.meaning().get(row.path).text(), live.get(row.path).text());
-    let is_needed = (undone.keeps_images() || restored.keeps_images())
+    let is_needed = (undone.keeps_images() || restored.keeps_images() || restored.is_externally_managed(row.path))
         && journal.is_none_or(|journal| journal.lost.contains(row.code))
         && restored.meaning().get(row.path) != template;
     if !is_needed || running.is_empty() {

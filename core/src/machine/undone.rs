@@ -38,11 +38,10 @@ impl Records {
     pub fn unsent(&self) -> String {
         let Some(receipt) = self.receipt.as_ref().filter(|it| it.failed) else { return String::new() };
         let is_side_effect = |code: &char| self.journal.put.get(code).is_some_and(|put| put.is_null());
-        let is_deployed = |code: &char| ROWS.iter().any(|row| row.code == *code && row.shapes_tasks());
-        let unanswered = self.journal.wrote.chars().filter(|code| !receipt.answered.contains(*code));
-        unanswered
-            .filter(|code| !is_side_effect(code) && !(receipt.deployment.is_some() && is_deployed(code)))
-            .collect()
+        let shapes_tasks = |code: &char| ROWS.iter().any(|row| row.code == *code && row.shapes_tasks());
+        let is_sent =
+            |code: &char| receipt.answered.contains(*code) || (receipt.deployment.is_some() && shapes_tasks(code));
+        self.journal.wrote.chars().filter(|code| !is_sent(code) && !is_side_effect(code)).collect()
     }
 
     /// A late write of the journal can erase a note, but not the receipt's word that the row was sent.

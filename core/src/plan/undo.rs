@@ -21,9 +21,7 @@ pub(super) fn changes(situation: &Situation, journal: Option<&Journal>, notes: &
         Some(journal) => ROWS.iter().filter(|row| journal.has_written(row)).collect(),
         // Properties that were refused never led to a write.
         None if undone.check().is_err() => Vec::new(),
-        None => touched(undone, restored)
-            .filter(|row| !undone.is_externally_managed(row.path) && !restored.is_externally_managed(row.path))
-            .collect(),
+        None => touched(undone, restored).filter(|row| !undone.is_externally_managed(row.path)).collect(),
     };
     let revertible = |row: &&Row| {
         row.source != Source::Nowhere && !matches!(row.route(Controller::Ecs), Route::Replace | Route::Tagging)
@@ -53,6 +51,10 @@ pub(super) fn changes(situation: &Situation, journal: Option<&Journal>, notes: &
         let from_template = || from_template(row);
         let fate = if is_side_effect {
             side_effect_fate(situation, journal, row, was)
+        } else if is_unrecorded && restored.is_externally_managed(row.path) {
+            // The old template's value was never meant to be live.
+            notes.push(stays(row));
+            Fate::LeftAlone
         } else if *now == target || now == was {
             // Another delivery, or an attempt that crashed, may have put it there, and this answer may be the one heard.
             notes.extend(is_lost.then(from_template));

@@ -270,6 +270,22 @@ both_forms!(
         assert_eq!(world.running_release(), (0, 768));
     }
 
+    async fn without_a_journal_a_rollback_gives_the_pipeline_its_revision_back_and_names_the_count(form: Form) {
+        let tags: Value = (0..50).map(|key| json!({ "Key": format!("k{key}"), "Value": "x" })).collect();
+        for kept in [kept_images(), Value::Null] {
+            let (world, mut stack) = released(form, patched(&rolling(), &json!({ "Tags": tags }))).await;
+            let managed = json!({ "KeepLiveImages": null, "ExternallyManaged": ["TaskDefinition", "DesiredCount"] });
+            stack.update(managed).await.ok();
+            world.autoscale(6);
+            sleep(60.0).await;
+            let stuck = world.register_definition(template_definition("stuck", 1024));
+            let edit = json!({ "ExternallyManaged": null, "KeepLiveImages": kept, "TaskDefinition": stuck, "DesiredCount": 4 });
+            stack.update_until(edit, Some(30.0)).await;
+            says(&stack.roll_back().await.ok(), "DesiredCount stays as it is");
+            assert_eq!((world.primary()["taskDefinition"].text(), world.count()), (&*td(3), 4));
+        }
+    }
+
     async fn a_replacement_leaves_an_earlier_hold_on_blue_alone(form: Form) {
         let properties = patched(&code_deploy(), &json!({ "CodeDeploy": { "CompleteOn": "TRAFFIC_SHIFTED" } }));
         let world = World::in_process().with_shop();
