@@ -45,6 +45,8 @@ pub struct Sending {
     unanswered_at: Option<Seconds>,
     /// The latest look has shown no service of that name but one that is on its way out.
     is_name_free: bool,
+    /// The service that this request made has been seen deleted, which no later read can take back.
+    is_deleted: bool,
     clearance: Clearance,
     toll: Toll,
 }
@@ -142,6 +144,7 @@ impl Create {
                 let revision = self.derived.as_ref().and_then(|derived| derived.revision.as_deref());
                 let live = sending.step(scene, bearing, &place, self.replaces, revision)?;
                 if live.arn().is_empty() || matches!(live.raw()["status"].text(), "DRAINING" | "INACTIVE") {
+                    sending.is_deleted = true;
                     return Err(sending.toll.post_mortem(scene, &live, deleted_since())?.into());
                 }
                 return self.follow(scene, &live);
@@ -226,6 +229,14 @@ impl Sending {
         let name = &place.name;
         let namesake = observe::any_service(scene.seen, place)?.map(|sight| &sight.live);
         self.is_name_free = !namesake.is_some_and(Live::is_active);
+        match namesake.filter(|live| !live.is_active()) {
+            _ if !self.is_deleted => {}
+            Some(live) => return Ok(live.clone()),
+            None if scene.is_patient(scene.started, PATIENCE) => {
+                return wait(pacing::again(scene.now - scene.started), "Waiting for ECS to show the deleted service.");
+            }
+            None => return Err(deleted_since().into()),
+        }
         let is_unheard = scene.request.issued.is_some() && bearing.standing(scene) == Standing::Unknown;
         if let Some(live) = namesake {
             match live.raw()["status"].text() {

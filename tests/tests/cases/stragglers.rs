@@ -137,3 +137,24 @@ fn no_storm_makes_a_second_delivery_remove_the_service_that_the_stack_holds() {
     let lost: Vec<_> = held.iter().filter(|(_, status)| status != "ACTIVE").map(|(seed, _)| seed).collect();
     assert!(lost.is_empty(), "the service was deleted with the seeds {lost:?}");
 }
+
+#[test]
+fn a_late_create_that_has_seen_its_service_deleted_does_not_make_it_again_on_an_older_view() {
+    on_virtual_time(async {
+        let world = World::in_process().with_shop();
+        let mut stack = Stack::new(&world, Form::Custom, "shop");
+        world.sim.keep_history();
+        let create = stack.create(code_deploy()).await.ok();
+        stack.delete().await.ok();
+        world.deny(&["DescribeStacks"]);
+        let mut looks = 0..;
+        let lag = crate::witness::Witness::inject(&world, move |_, call| match call.api {
+            "DescribeServices" if looks.next() == Some(1) => Fault::Stale(300.0),
+            _ => Fault::None,
+        });
+        world.deliver(create.event, 0.0);
+        world.quiesce().await;
+        lag.saw("DescribeServices");
+        assert_eq!(crate::witness::landed(&world, &create.request, "CreateService").len(), 1);
+    });
+}
