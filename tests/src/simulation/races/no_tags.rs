@@ -1,6 +1,6 @@
 //! A service with no room for our records.
 
-use super::evidence::{asks_for, is_managed, is_repeated, looks, seen_before, suspects, with_its_update};
+use super::evidence::{asks_for, changes, is_managed, is_repeated, looks, seen_before, suspects, with_its_update};
 use crate::simulation::checks::{Finding, Problem};
 use crate::simulation::field::Field;
 use crate::simulation::history::{History, Kind, Operation, fields_in, is_substantial, sets};
@@ -42,7 +42,7 @@ pub fn has_no_tags(history: &History, finding: &Finding) -> bool {
                 is_repeated(history, it) || (it.kind == Kind::Rollback && went_by_templates)
             };
             (suspects.iter().any(lacks_records) && suspects.iter().any(is_accounted_for))
-                || writes.filter(|(_, call)| sets(call, *field) && call.at <= *at).any(is_unrecorded)
+                || writes.filter(|(_, call)| changes(call, *field) && call.at <= *at).any(is_unrecorded)
         }
         Problem::Duplicate(call) => {
             let since = &history.operations[finding.index.saturating_sub(1)..];
