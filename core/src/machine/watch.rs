@@ -229,8 +229,8 @@ fn own_up_to_timeout(scene: &Scene, place: &Place, id: &str) -> Step {
     let Some(live) = observe::optional(scene.service_at(place))?.flatten().map(|sight| &sight.live) else {
         return Ok(());
     };
-    let is_final = |it: &Receipt| it.settled && !it.late && it.deployment.as_deref() == Some(id);
-    if let Some(receipt) = scene.own_receipt(&live.tags()).filter(is_final) {
+    let names_it = |it: &Receipt| !it.late && it.deployment.as_deref() == Some(id);
+    if let Some(receipt) = scene.own_receipt(&live.tags()).filter(names_it) {
         let tags = Receipt { late: true, ..receipt }.to_tags();
         // Whatever comes of it, the failure stands.
         let _ = scene.seen.send(plan::tag_call(live, &tags))?;

@@ -2,13 +2,14 @@
 
 use super::field::{Field, Snapshot};
 use super::history::{
-    History, Kind, Operation, deployment_in, fields_in, is_substantial, sets, tag_keys_in, writes_key,
+    Attempt, History, Kind, Operation, deployment_in, fields_in, is_substantial, sets, tag_keys_in, writes_key,
 };
 use super::images::{no_deployment_carries_an_older_image, revision_in};
 use super::register::{self, UNWINDING};
 use super::story::Birth;
 use crate::fixtures::primary_of;
 use crate::network::Fault;
+use crate::stack::Form;
 use crate::world::EPOCH;
 use ecs_delta_handler::arn::name_of;
 use ecs_delta_handler::clock::Seconds;
@@ -365,6 +366,12 @@ fn is_accounted_for(history: &History, operation: &Operation, at: Seconds, messa
         Kind::Rollback => return false,
         // The registry's contract wants NotFound, which CloudFormation takes as success.
         Kind::Delete => return says(&["does not exist"]),
+        // The registry form may not wait for a name that no look has shown free.
+        Kind::Create
+            if history.story.form == Form::Registry && !history.attempts_of(operation).any(Attempt::is_answered) =>
+        {
+            return says(&["DescribeServices failed"]);
+        }
         Kind::Create => return history.story.birth == Birth::NameTaken && says(&["exists in this cluster"]),
         Kind::Update => {}
     }

@@ -99,9 +99,18 @@ fn the_answer_is_tried_for_as_long_as_the_invocation_lasts() {
 
 #[test]
 fn a_delivery_with_time_left_says_that_its_twin_timed_out() {
+    // A deployment whose reply was lost leaves a receipt that is not settled.
+    [Fault::None, Fault::LoseReply].into_iter().for_each(time_out_beside_a_twin);
+}
+
+fn time_out_beside_a_twin(sending: Fault) {
     on_virtual_time(async {
         let (world, mut stack) = running(Form::Custom, code_deploy()).await;
-        world.inject(|_, call| if call.api == "Invoke" { Fault::Deny } else { Fault::None });
+        world.inject(move |_, call| match call.api {
+            "Invoke" => Fault::Deny,
+            "CreateDeployment" => sending,
+            _ => Fault::None,
+        });
         stack.duplicate_after = Some(300.0);
         let answer = stack.update(json!({ "TaskDefinition": world.register("stuck") })).await;
         world.quiesce().await;
