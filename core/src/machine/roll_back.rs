@@ -292,7 +292,9 @@ impl RollBack {
             plan.restarts_tasks() && plan.changes.iter().any(|it| is_skipped(it) && it.row.shapes_tasks());
         let is_unsettled = !is_answered && (is_launch_in_doubt || plan.changes.iter().any(is_skipped));
         let may_misroute = may_have_switched && writer.may_misroute(scene, situation.live, &plan);
-        if !is_sure && (is_unsettled || would_deploy_twice || may_misroute) {
+        // What keeps rebalancing off may be a setting that has been put back since this view.
+        let may_be_overruled = plan.change("AvailabilityZoneRebalancing").is_some_and(|it| it.target == "DISABLED");
+        if !is_sure && (is_unsettled || would_deploy_twice || may_misroute || may_be_overruled) {
             writer.evidence.be_patient(scene)?;
         }
         writer.carry_out(scene, sight, situation, &plan, false)

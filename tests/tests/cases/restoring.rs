@@ -222,3 +222,24 @@ fn a_retry_names_the_lost_value_that_the_attempt_before_it_reverted() {
         assert!(message.contains("Alarms goes back to the template's value"), "{message}");
     });
 }
+
+#[test]
+fn a_rollback_does_not_keep_rebalancing_off_for_an_obstacle_that_only_an_old_view_shows() {
+    on_virtual_time(async {
+        let (world, mut stack) = running(Form::Registry, rolling()).await;
+        world.sim.keep_history();
+        let tight = json!({ "DeploymentConfiguration": { "MaximumPercent": 100, "MinimumHealthyPercent": 0 } });
+        stack.update(tight).await.ok();
+        let while_tight = world.now();
+        stack.roll_back().await.ok();
+        sleep(5.0).await;
+        stack.update(json!({ "AvailabilityZoneRebalancing": "DISABLED" })).await.ok();
+        let lag = crate::witness::Witness::inject(&world, move |world, call| match world.now() - while_tight {
+            rest @ ..30.0 if call.api == "DescribeServices" => Fault::Apart(ecs_delta_sim::Lag { tags: 0.0, rest }),
+            _ => Fault::None,
+        });
+        stack.roll_back().await.ok();
+        lag.saw("DescribeServices");
+        assert_eq!(world.service()["availabilityZoneRebalancing"], "ENABLED");
+    });
+}
