@@ -19,8 +19,13 @@ pub fn has_no_tags(history: &History, finding: &Finding) -> bool {
     };
     let is_stale =
         |it: &Operation| history.attempts_of(it).any(|it| it.fault.lag().tags.max(it.fault.lag().rest) > USUAL_LAG);
-    let lacks_records =
-        |it: &Operation| fullest(it) >= 49 || (fullest(it) >= 47 && history.is_hostile() && is_stale(it));
+    let is_filled_by_a_journal = |it: &Operation| {
+        let tags = it.service["tags"].items();
+        tags.len() >= 50 && tags.iter().all(|tag| tag["key"] != "ecs-delta:receipt")
+    };
+    let lacks_records = |it: &Operation| {
+        fullest(it) >= 49 || (fullest(it) >= 47 && history.is_hostile() && is_stale(it)) || is_filled_by_a_journal(it)
+    };
     let operation = &history.operations[finding.index];
     let is_unsure = |it: &Operation| is_repeated(history, it) || history.attempts_of(it).any(|it| !it.is_answered());
     match &finding.problem {
