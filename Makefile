@@ -86,8 +86,7 @@ mutants: $(CARGO_MUTANTS)
 	@cd $(MUTANTS_DIR)/tree && seed=$(or $(SEED),$$(date +%s)) && echo "Seed $$seed" && \
 		$(PYTHON) -c 'import random, sys; names = sorted(sys.stdin); random.Random(sys.argv[1]).shuffle(names); \
 			sys.stdout.writelines(names[$(MUTANTS):])' $$seed <all.txt >mutants.out/previously_caught.txt
-	cd $(MUTANTS_DIR)/tree && $(MUTATE) --iterate --in-place --cap-lints true --timeout 60 --cargo-arg=--lib \
-		--cargo-arg=--config=profile.dev.package.ecs-delta-core.opt-level=0; \
+	cd $(MUTANTS_DIR)/tree && $(MUTATE) --iterate --in-place --cap-lints true --timeout 60 --cargo-arg=--lib; \
 		case $$? in 0|2|3) ;; *) exit 1 ;; esac
 	@cd $(MUTANTS_DIR)/tree/mutants.out && caught=$$(wc -l <caught.txt) && \
 		missed=$$(cat missed.txt timeout.txt | wc -l) && echo "$$((caught)) caught, $$((missed)) missed" && \
