@@ -87,6 +87,12 @@ pub fn history(seen: &Seen, live: &Live) -> Step<Vec<RolloutRecord>> {
     Ok(raw_history(seen, live)?.into_iter().flatten().filter_map(RolloutRecord::from_reply).collect())
 }
 
+/// Whether asking for the history again is pointless. A read that lags may show none, or not even the service.
+pub fn is_history_barred(seen: &Seen, live: &Live) -> Step<bool> {
+    let reply = seen.look(Need::Optional, Api::ListServiceDeployments, live.address())?;
+    Ok(reply.is_err_and(|error| !error.is_transient() && !error.means_service_is_gone()))
+}
+
 /// ECS's record of a deployment: status, reason, stage, hooks and alarms.
 pub fn raw_rollout<'a>(seen: &'a Seen, live: &Live, id: &str) -> Step<Option<&'a Value>> {
     let is_it = |record: &&Value| RolloutRecord::from_reply(record).and_then(|it| it.id()).as_deref() == Some(id);

@@ -37,8 +37,9 @@ pub fn find_rollout(scene: &Scene, live: &Live, launch: &Launch, floor: Seconds)
     let present = live.fleets().filter(|fleet| launch.matches(*fleet));
     let mut found: Vec<_> = present.map(|fleet| (fleet.id().to_owned(), fleet.created())).collect();
     let history = observe::history(scene.seen, live)?;
+    let is_barred = observe::is_history_barred(scene.seen, live)?;
     // A history without the release that is in front may lack the deployment that it superseded, too.
-    let is_listed = |id: &str| history.is_empty() || history.iter().any(|record| record.id().as_deref() == Some(id));
+    let is_listed = |id: &str| is_barred || history.iter().any(|record| record.id().as_deref() == Some(id));
     let unlisted = live.primary().filter(|it| launch.precedes(it.id(), it.created()) && !is_listed(it.id()));
     if found.is_empty() && unlisted.is_some_and(|primary| scene.is_patient(primary.created(), PATIENCE)) {
         return wait(pacing::again(scene.now - scene.started), "Waiting for ECS to list the latest deployments.");

@@ -1,6 +1,7 @@
 //! Orders of events that a handler without locks or a database has to survive.
 
 use crate::prelude::*;
+use crate::witness::{Witness, as_of};
 
 fn queueing() -> Value {
     json!({ "deploymentQueue": { "status": "ENABLED" } })
@@ -234,6 +235,30 @@ both_forms!(
             .await
             .fails(&["superseded", "web:3"])
             .called(&["UpdateService"]);
+    }
+
+    async fn a_list_from_before_the_service_existed_does_not_hide_a_superseded_deployment(form: Form) {
+        let world = World::in_process().with_shop();
+        world.sim.keep_history();
+        let before_it_existed = world.now();
+        let mut stack = Stack::new(&world, form, "shop");
+        tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+        stack.create(rolling()).await.ok();
+        let [ours, theirs] = ["app:2", "app:3"].map(|image| world.register(image));
+        let mut sent_at = None;
+        let witness = Witness::inject(&world, move |world, call| match (call.api, sent_at) {
+            ("UpdateService", None) => {
+                sent_at = Some(world.now());
+                let theirs = theirs.clone();
+                world.later(0.5, move |world| drop(world.start_pipeline(&theirs)));
+                Fault::LoseReply
+            }
+            ("ListServiceDeployments", Some(at)) if world.now() - at < 240.0 => as_of(world, before_it_existed),
+            _ => Fault::None,
+        });
+        stack.update(json!({ "TaskDefinition": ours })).await.fails(&["superseded", "web:3"]);
+        witness.saw("ListServiceDeployments");
+        assert_eq!(landed(&world, "UpdateService"), 1);
     }
 
     async fn a_delivery_that_was_turned_away_follows_its_twins_forced_deployment(form: Form) {

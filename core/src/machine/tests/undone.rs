@@ -177,6 +177,16 @@ fn a_history_that_lacks_the_release_in_front_does_not_rule_out_a_lost_deployment
 }
 
 #[test]
+fn only_a_history_that_is_refused_for_good_is_not_waited_for() {
+    let find = |w: &mut World| w.shows(running([fleet(3)])).ask(|s| find_rollout(s, live(s)?, &launch(), 0.0));
+    find(world().history([])).is("wait *the latest deployments.");
+    find(world().answers(ListServiceDeployments, "ServiceNotFoundException")).is("wait *the latest deployments.");
+    find(world().throttles(ListServiceDeployments)).is("wait *the latest deployments.");
+    find(world().denies(ListServiceDeployments)).is("ok None");
+    find(world().refuses(ListServiceDeployments, "Not supported.")).is("ok None");
+}
+
+#[test]
 fn a_deployment_whose_revision_cannot_be_read_is_not_judged_before_the_service_shows_it() {
     let w = &mut world();
     w.shows(steady().event(1001, "scaled")).history([record(2, "IN_PROGRESS")]);
