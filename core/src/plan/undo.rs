@@ -17,17 +17,8 @@ const UNRECORDED: &str = "the earlier value is not on record";
 
 pub(super) fn changes(situation: &Situation, journal: Option<&Journal>, notes: &mut Vec<String>) -> Vec<Change> {
     let Situation { previous: undone, desired: restored, live, .. } = situation;
-    let rows: Vec<&'static Row> = match journal {
-        Some(journal) => ROWS.iter().filter(|row| journal.has_written(row)).collect(),
-        // Properties that were refused never led to a write.
-        None if undone.check().is_err() => Vec::new(),
-        None => touched(undone, restored).filter(|row| !undone.is_externally_managed(row.path)).collect(),
-    };
-    let revertible = |row: &&Row| {
-        row.source != Source::Nowhere && !matches!(row.route(Controller::Ecs), Route::Replace | Route::Tagging)
-    };
     let is_on_code_deploy = [live.controller(), restored.controller()] == [Controller::CodeDeploy; 2];
-    let rows = rows.into_iter().filter(revertible);
+    let rows = written(undone, restored, journal).into_iter();
     rows.map(|row| {
         let (old, new, now) = (undone.meaning().get(row.path), restored.meaning().get(row.path), live.get(row.path));
         let exchanged = situation.learnt.exchanged.clone().filter(|_| row.path == "TaskDefinition");
@@ -85,16 +76,38 @@ pub(super) fn changes(situation: &Situation, journal: Option<&Journal>, notes: &
     .collect()
 }
 
+/// The rows that the update has written, or without a journal may have, and that a rollback can write back.
+fn written(undone: &Properties, restored: &Properties, journal: Option<&Journal>) -> Vec<&'static Row> {
+    let mut rows: Vec<_> = match journal {
+        Some(journal) => ROWS.iter().filter(|row| journal.has_written(row)).collect(),
+        // Properties that were refused never led to a write.
+        None if undone.check().is_err() => Vec::new(),
+        None => touched(undone, restored).filter(|row| !undone.is_externally_managed(row.path)).collect(),
+    };
+    rows.retain(|row| {
+        row.source != Source::Nowhere && !matches!(row.route(Controller::Ecs), Route::Replace | Route::Tagging)
+    });
+    rows
+}
+
 pub(super) fn from_template(row: &Row) -> String {
     format!("{} goes back to the template's value: the live one is not on record.", row.path)
 }
 
 /// What a finished rollback cannot have restored, for an answer that has not seen it plan.
 pub fn unrestorable(undone: &Properties, restored: &Properties, journal: Option<&Journal>) -> Vec<String> {
-    let is_left = |row: &&Row| row.removal == Removal::Keep && restored.meaning().get(row.path).is_null();
+    let note = |row: &Row| {
+        let declared = restored.meaning().get(row.path);
+        if restored.is_externally_managed(row.path) || (declared.is_null() && row.removal == Removal::Keep) {
+            return Some(stays(row));
+        }
+        // ECS's history may have told the rollback which revision was replaced.
+        let is_unnamed = is_bare_family(declared.text()) || undone.keeps_images() || restored.keeps_images();
+        (row.path == "TaskDefinition" && is_unnamed).then(|| may_differ(row))
+    };
     match journal {
         Some(journal) => ROWS.iter().filter(|row| journal.lost.contains(row.code)).map(may_differ).collect(),
-        None => touched(undone, restored).filter(is_left).map(stays).collect(),
+        None => written(undone, restored, None).into_iter().filter_map(note).collect(),
     }
 }
 

@@ -4,6 +4,7 @@ use super::*;
 use crate::machine::bearing::Bearing;
 use crate::machine::fence::Fence;
 use crate::machine::roll_back::{Grace, RollBack, Trace};
+use crate::machine::writer::UNTRACKED;
 
 const GRACE: &str = "wait 5 Letting the update's last writes show.";
 
@@ -194,6 +195,20 @@ fn a_service_that_could_hold_no_journal_goes_back_to_the_old_templates_values() 
         w.becomes(reverting("COMPLETED")).run(it, step).is("ok The service could hold no journal*");
         assert!(it.writer.is_settled());
     }
+}
+
+#[test]
+fn a_second_delivery_names_what_a_rollback_without_a_journal_cannot_have_restored() {
+    let retold = |w: &mut World| {
+        let receipt = Receipt { undoes: Some(UNTRACKED.into()), ..receipt(ME) };
+        fresh(w.owns(released()).tagged(receipt.to_tags()).reversed())
+    };
+    retold(&mut world()).is("ok The service could hold no journal*");
+    retold(world().had("ExternallyManaged", ["DesiredCount"]).wants("DesiredCount", 5))
+        .is("ok DesiredCount stays as it is: the earlier value is not on record. The service*");
+    retold(world().keeps("ExternallyManaged", ["DesiredCount"]).wants("DesiredCount", 5)).is("ok The service*");
+    retold(world().keeps("KeepLiveImages", ["app"])).is("ok TaskDefinition may not be as it was*");
+    retold(world().had("TaskDefinition", "web")).is("ok TaskDefinition may not be as it was*");
 }
 
 #[test]

@@ -122,7 +122,7 @@ impl Writer {
         if !repeats.is_empty() {
             // What was sent only in doubt must not be the reason for a failure.
             self.learnt.unsure.retain(|code| !repeats.contains(code));
-            self.unrepeated += &repeats;
+            self.never_repeat(&repeats);
             return Err(Halt::Again);
         }
         if error.mentions("grace period")
