@@ -69,6 +69,14 @@ fn a_replacement_that_cannot_keep_its_images_is_refused_before_a_hold_on_blue_is
     keeps_right(14_015_214, "KeepLiveImages");
 }
 
+#[test]
+fn a_rollback_reverts_what_a_late_delivery_deploys_over_it() {
+    let (history, verdict) = simulation::run_seed(14_100_025_552, true).unwrap();
+    let mut late = verdict.excused.iter().filter(|(race, _)| *race == simulation::Race::LateWrite);
+    assert!(late.any(|(_, it)| it.describe(&history).starts_with("Rollback request-5 started a second deployment")));
+    assert!(!format!("{:?}", verdict.excused).contains("Value"), "{:?}", verdict.excused);
+}
+
 /// Two deliveries each register a copy, and the journal names the one that was not deployed.
 #[test]
 fn a_retry_knows_a_twins_copy_by_its_content() {

@@ -3,7 +3,9 @@
 use super::evidence::{attempt_of, changes, last_look_before, looks, record_shown, seen_before, sending_of, suspects};
 use crate::simulation::checks::{Finding, Problem};
 use crate::simulation::field::Field;
-use crate::simulation::history::{Attempt, History, Kind, Operation, deployment_in, is_substantial, writes_key};
+use crate::simulation::history::{
+    Attempt, History, Kind, Operation, deployment_in, fields_in, is_substantial, writes_key,
+};
 use crate::simulation::images::revision_in;
 use ecs_delta_handler::clock::Seconds;
 use ecs_delta_handler::json::JsonExt;
@@ -17,8 +19,6 @@ const NEXT_FENCE: Seconds = 3.5;
 pub fn is_late_write(history: &History, finding: &Finding) -> bool {
     let late = || history.writes.iter().filter(|call| call.caller.starts_with("request") && is_late(history, call));
     let operation = &history.operations[finding.index];
-    let made_or_removed =
-        |api: &str, arn: &str| late().any(|it| it.api == api && it.output["service"]["serviceArn"] == arn);
     let lost_a_record =
         |victim: &Operation, until: Seconds| late().any(|it| it.at < until && erases(history, it, victim));
     match &finding.problem {
@@ -29,7 +29,11 @@ pub fn is_late_write(history: &History, finding: &Finding) -> bool {
             late().any(|it| it.api == "UpdateService" && revision_in(it) == copy && (seen..call.at).contains(&it.at))
         }
         Problem::Straggled(call) | Problem::Foreign(call) => call.api != "DeleteService" && is_late(history, call),
-        Problem::Duplicate(call) => is_late(history, call) || lost_a_record(operation, call.at),
+        Problem::Duplicate(call) => {
+            is_late(history, call)
+                || lost_a_record(operation, call.at)
+                || late().any(|it| reverts(history, operation, call, it))
+        }
         Problem::Value { field, at, .. } => {
             let stands = |call: &Call| {
                 let has_seen_it = |it: &Operation| {
@@ -45,7 +49,9 @@ pub fn is_late_write(history: &History, finding: &Finding) -> bool {
                 || suspects(history, finding, *field).iter().any(|it| lost_a_record(it, *at))
         }
         Problem::LeftRunning(id) => late().any(|call| deployment_in(call) == Some(id)),
-        Problem::Stray(arn) => made_or_removed("CreateService", arn),
+        Problem::Stray(arn) => {
+            late().any(|it| it.api == "CreateService" && it.output["service"]["serviceArn"] == **arn)
+        }
         Problem::Premature(_) => {
             operation.defect.is_none()
                 && history.writes_of(operation).any(|call| is_substantial(call) && attempt_of(history, call).is_none())
@@ -67,6 +73,16 @@ fn is_late(history: &History, call: &Call) -> bool {
         let is_old = look.shows(Field::TAGS).min(look.shows(Field::COUNT)) < ended + NEXT_FENCE;
         call.at > ended && !was_warned && (is_old || was_shown_no_end(history, ended, look))
     })
+}
+
+/// Whether a rollback's further deployment takes back what `late` has deployed over its last one.
+fn reverts(history: &History, rollback: &Operation, call: &Call, late: &Call) -> bool {
+    let started = history.started_by(&rollback.answer.request);
+    let last = started.iter().rfind(|(earlier, _)| earlier.at < call.at);
+    rollback.kind == Kind::Rollback
+        && late.caller != call.caller
+        && last.is_some_and(|(last, _)| (last.at..call.at).contains(&late.at))
+        && fields_in(call).into_iter().filter(|field| field.starts_tasks()).any(|field| changes(late, field))
 }
 
 /// The invocation asked for the stack again after its operation's end, and was shown only earlier moments.
