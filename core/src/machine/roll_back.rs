@@ -18,7 +18,7 @@ use crate::policy::{self, Route, Row};
 use crate::records::{Journal, Owner, Receipt};
 use crate::seen::{Halt, Sight, Step, wait};
 use crate::time::Seconds;
-use crate::view::{Fleet, Live};
+use crate::view::Live;
 use serde::{Deserialize, Serialize};
 
 /// How long an update that has not settled gets to finish a write that it has begun.
@@ -275,10 +275,8 @@ impl RollBack {
         if plan.change(tags.path).is_some() && !writer.learnt.applied.contains(tags.code) {
             writer.evidence.fence.pass(scene, sight)?;
         }
-        let maker = situation.live.primary().and_then(Fleet::made_by);
-        let is_superseded = self.undone.released.as_ref().is_some_and(|(released, _)| Some(&**released) != maker);
-        if let Some(launch) = launch.filter(|_| is_superseded) {
-            writer.take_up_superseded(scene, situation.live, &plan, &launch)?;
+        if let Some(launch) = launch.filter(|_| self.undone.released.is_some()) {
+            writer.take_up_marked(scene, situation.live, &launch)?;
         }
         writer.make_way(scene, situation.live, &plan)?;
         // A write's reply would settle it. Without one, what looks untouched, or somebody else's, may only be old.

@@ -77,6 +77,14 @@ fn a_rollback_reverts_what_a_late_delivery_deploys_over_it() {
     assert!(!format!("{:?}", verdict.excused).contains("Value"), "{:?}", verdict.excused);
 }
 
+/// Its first attempt has deployed over a release that no look showed, and died before the audit.
+#[test]
+fn a_retried_rollback_owns_up_to_the_release_that_it_has_overrun() {
+    let (history, _) = simulation::run_seed(15_100_004_743, true).unwrap();
+    let answer = &history.operations.last().unwrap().answer;
+    assert!(answer.status == "FAILED" && answer.message.contains("older than the release"), "{}", answer.message);
+}
+
 /// Two deliveries each register a copy, and the journal names the one that was not deployed.
 #[test]
 fn a_retry_knows_a_twins_copy_by_its_content() {

@@ -110,6 +110,22 @@ fn a_codedeploy_release_is_stopped_if_unfinished_and_otherwise_deployed_over_onc
 }
 
 #[test]
+fn an_earlier_attempts_codedeploy_deployment_is_audited_whatever_the_view_shows() {
+    let theirs = serving([task_set(3).with("taskDefinition", "web:1")]);
+    for service in [green(), theirs] {
+        let w = &mut world();
+        undoing(w.code_deploy(), green(), journal("up"), Some("d-2"));
+        w.becomes(service).lists([
+            marked(2, "Succeeded", "up"),
+            marked(3, "Succeeded", "other"),
+            marked(4, "Succeeded", ME),
+        ]);
+        fresh(w).is("fail The deployment d-4 *older than the release*");
+        assert_eq!((w.receipt().deployment.as_deref(), w.writes()), (Some("d-4"), vec![]));
+    }
+}
+
+#[test]
 fn a_value_goes_back_to_what_was_live_unless_somebody_has_changed_it() {
     let scaled = |count| {
         let mut w = world();

@@ -14,7 +14,7 @@ use crate::machine::shift::Shift;
 use crate::machine::watch::{Subject, Watch};
 use crate::model::Controller;
 use crate::observe;
-use crate::plan::{Effect, Fate, Plan};
+use crate::plan::{Fate, Plan};
 use crate::policy::{self, ROWS, Route, Row};
 use crate::records::{Launch, Marker};
 use crate::seen::{Halt, Sight, Step, wait};
@@ -136,10 +136,10 @@ impl Writer {
         Ok(())
     }
 
-    /// A rollback notes no launch. Once a release has followed its deployment, and perhaps brought the update's values
-    /// back, only CodeDeploy's copy of our marker says that it has deployed. `since` is the update's launch.
-    pub fn take_up_superseded(&mut self, scene: &Scene, live: &Live, plan: &Plan, since: &Launch) -> Step {
-        if self.has_launched() || !plan.writes.iter().any(|write| write.effect == Effect::Deployment) {
+    /// A rollback notes no launch, so only CodeDeploy's copy of our marker says that an earlier attempt has deployed.
+    /// No view does: it may be from before that deployment, or after a later release. `since` is the update's launch.
+    pub fn take_up_marked(&mut self, scene: &Scene, live: &Live, since: &Launch) -> Step {
+        if self.has_launched() {
             return Ok(());
         }
         let group = self.gates.group(scene, live)?.clone();
