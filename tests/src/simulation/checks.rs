@@ -279,7 +279,18 @@ fn every_success_is_truthful(history: &History, index: usize, operation: &Operat
     let started = history.started_by(&operation.answer.request);
     let mut problems = Vec::new();
     for (at, _, _, id) in answers(history, operation).into_iter().filter(|(_, status, ..)| *status == "SUCCESS") {
-        if operation.answer.succeeded() && operation.kind != Kind::Delete && id != operation.answer.physical_id {
+        // Once the stack has deleted the service that it was given, a rollback has none to go back to.
+        let deletes_it = |it: &Operation| {
+            let is_it = |call: &Call| call.output["service"]["serviceArn"] == *operation.answer.physical_id;
+            it.kind == Kind::Delete
+                && history.writes_of(it).any(|call| call.api == "DeleteService" && call.at < at && is_it(call))
+        };
+        let is_moot = operation.kind == Kind::Rollback && history.operations[index + 1..].iter().any(deletes_it);
+        if operation.answer.succeeded()
+            && operation.kind != Kind::Delete
+            && id != operation.answer.physical_id
+            && !is_moot
+        {
             problems.push(Problem::OtherService(id.into()));
         }
         // An update that is first looked at during its rollback looks just like that rollback.
