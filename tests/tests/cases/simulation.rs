@@ -2,7 +2,7 @@
 
 use crate::prelude::*;
 use ecs_delta_tests::simulation::{
-    self, Birth, Ending, FIRST_HOSTILE_SEED, FIRST_ROUGH_SEED, Field, Rival, Story, Update, Weather,
+    self, Birth, Ending, FIRST_HOSTILE_SEED, FIRST_ROUGH_SEED, Field, Race, Rival, Story, Update, Weather,
 };
 use ecs_delta_tests::stack::FORMS;
 
@@ -69,12 +69,32 @@ fn a_replacement_that_cannot_keep_its_images_is_refused_before_a_hold_on_blue_is
     keeps_right(14_015_214, "KeepLiveImages");
 }
 
+/// The history shows `outcome`, as a result of that race.
+fn meets(seed: u64, race: Race, outcome: &str) {
+    let (history, verdict) = simulation::run_seed(seed, true).unwrap();
+    let found: Vec<_> = verdict.excused.iter().map(|(race, it)| (*race, it.describe(&history))).collect();
+    assert!(found.iter().any(|(by, text)| *by == race && text.contains(outcome)), "{found:?}");
+}
+
 #[test]
 fn a_rollback_reverts_what_a_late_delivery_deploys_over_it() {
-    let (history, verdict) = simulation::run_seed(14_100_025_552, true).unwrap();
-    let mut late = verdict.excused.iter().filter(|(race, _)| *race == simulation::Race::LateWrite);
-    assert!(late.any(|(_, it)| it.describe(&history).starts_with("Rollback request-5 started a second deployment")));
-    assert!(!format!("{:?}", verdict.excused).contains("Value"), "{:?}", verdict.excused);
+    meets(14_100_025_552, Race::LateWrite, "Rollback request-5 started a second deployment");
+    keeps_right(14_100_025_552, "Value");
+}
+
+#[test]
+fn a_create_deployment_that_lands_after_its_update_takes_back_a_later_image() {
+    meets(16_100_030_641, Race::LateWrite, "deployed an older image");
+}
+
+#[test]
+fn a_late_write_of_a_copy_that_has_been_derived_again_is_taken_for_a_release() {
+    meets(16_100_024_525, Race::Twin, "started a second deployment");
+}
+
+#[test]
+fn a_rollback_fails_once_its_cancelled_update_has_been_taken_for_one() {
+    meets(16_000_009_837, Race::Direction, "does not show a stack operation");
 }
 
 /// Its first attempt has deployed over a release that no look showed, and died before the audit.

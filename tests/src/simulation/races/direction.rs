@@ -77,7 +77,12 @@ pub fn is_misdirected(history: &History, finding: &Finding) -> bool {
         Problem::Stray(_) => history.operations[..=finding.index].iter().rev().take(2).collect(),
         // The update's late delivery has filed the operation's one rollback.
         Problem::Needless(message) if message.contains("does not show a stack operation") => {
-            let update = finding.index.checked_sub(1).filter(|update| is_tied_with_its_rollback(history, *update));
+            let has_taken_its_turn = |update: &usize| {
+                is_tied_with_its_rollback(history, *update)
+                    || (operation.kind == Kind::Rollback
+                        && history.writes_of(&history.operations[*update]).any(files_a_rollback))
+            };
+            let update = finding.index.checked_sub(1).filter(has_taken_its_turn);
             Vec::from_iter(update.map(|update| &history.operations[update]))
         }
         _ => Vec::new(),

@@ -7,6 +7,7 @@ use crate::simulation::history::{
     Attempt, History, Kind, Operation, deployment_in, fields_in, is_substantial, writes_key,
 };
 use crate::simulation::images::revision_in;
+use crate::simulation::register;
 use ecs_delta_handler::clock::Seconds;
 use ecs_delta_handler::json::JsonExt;
 use ecs_delta_sim::Call;
@@ -47,6 +48,11 @@ pub fn is_late_write(history: &History, finding: &Finding) -> bool {
             };
             late().any(|call| changes(call, *field) && call.at <= *at && stands(call))
                 || suspects(history, finding, *field).iter().any(|it| lost_a_record(it, *at))
+        }
+        Problem::OlderImage(call, live) => {
+            let seen = seen_before(history, call, Field::TASK_DEFINITION).unwrap_or(call.at);
+            let mut releases = register::others(history, Field::TASK_DEFINITION);
+            is_late(history, call) && releases.any(|claim| claim.value == *live && seen <= claim.until)
         }
         Problem::LeftRunning(id) => late().any(|call| deployment_in(call) == Some(id)),
         Problem::Stray(arn) => {

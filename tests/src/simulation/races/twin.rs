@@ -1,6 +1,8 @@
 //! Two senders of one deployment, neither of whom knows of the other.
 
-use super::evidence::{attempt_of, is_repeated, last_look_before, looks, record_shown, seen_before, suspects};
+use super::evidence::{
+    attempt_of, is_repeated, last_look_before, looks, record_shown, seen_before, sending_of, suspects,
+};
 use crate::fixtures::primary_of;
 use crate::simulation::checks::{Finding, Problem};
 use crate::simulation::field::Field;
@@ -31,8 +33,10 @@ pub fn is_twin(history: &History, finding: &Finding) -> bool {
         let is_on_record = receipt
             .zip(deployment_in(first))
             .is_some_and(|(receipt, id)| receipt.input["tags"].to_string().contains(&format!("+id={id}")));
-        // Over a pipeline's unseen release it runs another revision than was noted, and looks like the pipeline's.
-        let is_disguised = !sets(first, Field::TASK_DEFINITION) && ran_an_unseen_revision(history, first);
+        // Over a pipeline's unseen release it runs another revision than is noted, and looks like the pipeline's.
+        let is_unlike_its_note = !sets(first, Field::TASK_DEFINITION)
+            || (sender.is_some_and(Operation::keeps_images) && was_noted_anew_in_flight(history, first));
+        let is_disguised = is_unlike_its_note && ran_an_unseen_revision(history, first);
         !had_reply && !is_on_record && (is_stale || is_gone || is_disguised)
     };
     let has_twins = |operation: &Operation| {
@@ -98,4 +102,13 @@ fn still_shows(first: &Call, second: &Call) -> bool {
 fn ran_an_unseen_revision(history: &History, call: &Call) -> bool {
     let seen = seen_before(history, call, Field::TASK_DEFINITION).unwrap_or(call.at);
     register::others(history, Field::TASK_DEFINITION).any(|claim| (seen..=call.at).contains(&claim.from))
+}
+
+/// Its sender gave the call up, and noted another launch on a look from before it landed.
+fn was_noted_anew_in_flight(history: &History, call: &Call) -> bool {
+    let sent = sending_of(history, call).map_or(call.at, |it| it.at);
+    let mut notes = history.writes.iter().filter(|it| it.caller == call.caller && writes_key(it, "ecs-delta:update"));
+    notes.any(|note| {
+        seen_before(history, note, Field::TASK_DEFINITION).is_some_and(|seen| sent < seen && seen < call.at)
+    })
 }
