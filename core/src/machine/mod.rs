@@ -27,6 +27,7 @@ mod import;
 mod launch;
 mod listener;
 mod pacing;
+mod predecessor;
 mod prior;
 mod progress;
 mod reason;

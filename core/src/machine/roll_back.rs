@@ -3,16 +3,16 @@
 use super::bearing::Bearing;
 use super::books::{owner_update, removes_journal, tag_writes};
 use super::copies;
-use super::fence::{Fence, await_absence};
+use super::fence::Fence;
 use super::hidden;
 use super::pacing::FRESH;
+use super::predecessor::{predecessor, predecessor_of_deleted};
 use super::scene::Scene;
 use super::undone::{Records, Undone};
 use super::writer::{Effects, UNTRACKED, Writer};
 use crate::arn::{ServiceArn, is_code_deploy_id};
 use crate::model::tags::{fits, is_reserved};
 use crate::model::{Controller, Tags};
-use crate::observe::{self, Place};
 use crate::plan::{self, Direction, Effect, Fate, Situation, StackTags};
 use crate::policy::{self, Route, Row};
 use crate::records::{Journal, Owner, Receipt};
@@ -84,15 +84,8 @@ impl RollBack {
         self.writer.follow(scene)?;
         let request = scene.request;
         let Some(sight) = scene.service()? else {
-            await_absence(scene, &request.physical_id, &scene.places())?;
-            for place in scene.places() {
-                if let Some(gone) = observe::any_service(scene.seen, &place)?
-                    && let Some(old) = predecessor(scene, &gone.live)?
-                {
-                    return going_back_to(old);
-                }
-            }
-            return noted("The service is gone, so there is nothing to roll back.");
+            return predecessor_of_deleted(scene)?
+                .map_or_else(|| noted("The service is gone, so there is nothing to roll back."), going_back_to);
         };
         let (live, tags) = (&sight.live, sight.live.tags());
         let is_anothers = Owner::from_tags(&tags).is_some_and(|owner| owner.is_another_than(&request.resource));
@@ -432,31 +425,4 @@ fn shows_the_update(scene: &Scene, live: &Live) -> bool {
     let is_hidden =
         |row: &Row| is_derived(row) || (!row.is_described() && row.route(Controller::Ecs) != Route::Handler);
     !plan::touched(restored, undone).any(is_hidden) && plan::has_landed(restored, undone, live, |_| true)
-}
-
-/// The old service, when the custom form is asked to roll its finished replacement back.
-fn predecessor<'a>(scene: &Scene<'a>, live: &Live) -> Step<Option<&'a Live>> {
-    let (previous, desired) = (&scene.request.previous, &scene.request.desired);
-    let is_new = |row: &Row| {
-        row.route(Controller::Ecs) == Route::Replace
-            && previous.meaning().get(row.path) == live.get(row.path)
-            && desired.meaning().get(row.path) != live.get(row.path)
-    };
-    if !plan::touched(previous, desired).any(is_new) {
-        return Ok(None);
-    }
-    let place = match Owner::from_tags(&live.tags()) {
-        Some(owner) => {
-            owner.replaces.and_then(|old| old.split_once('/').map(|(cluster, name)| Place::new(cluster, name)))
-        }
-        // With no room for our tag, only a fixed name leads back.
-        None => desired.get("ServiceName").as_str().map(|name| Place::new(desired.cluster(), name)),
-    };
-    let Some(place) = place.filter(|place| *place != Place::of(live)) else { return Ok(None) };
-    let Some(old) = observe::any_service(scene.seen, &place)?.map(|sight| &sight.live) else {
-        let prefix = ServiceArn::parse(live.arn()).map_or("", |arn| arn.prefix);
-        return await_absence(scene, &format!("{prefix}:service/{}/{}", place.cluster, place.name), &[]).map(|()| None);
-    };
-    let is_anothers = Owner::from_tags(&old.tags()).is_some_and(|owner| owner.is_another_than(&scene.request.resource));
-    Ok(Some(old).filter(|_| old.is_active() && old.created() <= live.created() && !is_anothers))
 }

@@ -391,3 +391,16 @@ fn an_unanswered_launch_that_no_repeat_would_bring_to_light_is_given_time_to_sho
     after_grace(w.owns(steady()).tagged(noted(journal)).reversed()).is("wait * *as it was last written.");
     after_grace(w.at(1360)).is("ok");
 }
+
+#[test]
+fn a_deleted_replacement_is_waited_for_since_it_leads_back_to_the_old_service() {
+    let replaced = || {
+        let mut w = world();
+        w.custom().wants("ServiceName", "old").shows(named("old", steady())).refuses(TagResource, "not found");
+        w
+    };
+    let w = &mut replaced();
+    fresh(w).is("wait 1 Waiting for ECS to show the deleted service.");
+    fresh(w.shows(released().status("INACTIVE"))).is("ok back to *service/shop/old");
+    fresh(replaced().at(1360)).is("ok The service is gone*");
+}
