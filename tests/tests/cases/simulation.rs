@@ -69,6 +69,12 @@ fn a_replacement_that_cannot_keep_its_images_is_refused_before_a_hold_on_blue_is
     keeps_right(14_015_214, "KeepLiveImages");
 }
 
+/// The service has no room for a receipt, and the view is from the midst of a release that was rolled back.
+#[test]
+fn a_revision_that_looked_live_is_deployed_once_a_reply_shows_otherwise() {
+    keeps_right(18_100_026_654, "TaskDefinition");
+}
+
 /// The history shows `outcome`, as a result of that race.
 fn meets(seed: u64, race: Race, outcome: &str) {
     let (history, verdict) = simulation::run_seed(seed, true).unwrap();

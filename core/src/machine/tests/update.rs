@@ -217,3 +217,17 @@ fn a_service_that_no_read_shows_is_missing_only_if_a_write_agrees() {
     fresh(world().at(1008)).is("wait 2 Waiting for ECS to show the service.");
     fresh(world().refuses(TagResource, "not found")).is("fail The ECS service*does not exist*");
 }
+
+#[test]
+fn a_value_that_was_taken_on_trust_is_judged_again_on_a_writes_reply() {
+    for (after, writes) in [(blue(), vec![UpdateService, CreateDeployment]), (green(), vec![UpdateService])] {
+        let (mut w, mut it) = code_deploy();
+        w.shows(green().tagged(user_tags(50))).wants(GRACE_PERIOD, 30).knows(marked(2, "Succeeded", "other"));
+        w.on(UpdateService, json!({ "service": after })).run(&mut it, step).is(if writes.len() > 1 {
+            "wait 1"
+        } else {
+            DONE
+        });
+        assert_eq!(w.writes(), writes);
+    }
+}

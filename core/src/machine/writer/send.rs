@@ -36,7 +36,8 @@ impl Writer {
         if let Some(Subject::Shift(shift)) = watch.as_mut().map(|watch| &mut watch.subject) {
             shift.runs.clone_from(&write.runs);
         }
-        let settled = plan.writes.len() == 1 && !self.is_rollback();
+        let has_more = plan.writes.len() > 1 || after.as_ref().is_some_and(|after| self.was_misled(plan, after));
+        let settled = !has_more && !self.is_rollback();
         let mark = after.as_ref().map_or_else(|| self.evidence.latest_mark(live), Live::mark);
         let receipt = self.amend(scene);
         receipt.answered.extend(write.codes());
@@ -69,6 +70,13 @@ impl Writer {
             self.effects = Effects::Ahead(watch);
         }
         Err(Halt::Again)
+    }
+
+    /// Whether a reply contradicts a value that looked live on a view which could not be vouched for.
+    fn was_misled(&self, plan: &Plan, after: &Live) -> bool {
+        let is_on_trust = |row: &Row| self.learnt.unsure.contains(row.code) && !self.learnt.applied.contains(row.code);
+        let mut found = plan.changes.iter().filter(|it| it.fate == Fate::AlreadyLive && it.row.is_described());
+        found.any(|it| is_on_trust(it.row) && *after.get(it.row.path) != it.live)
     }
 
     /// The plan knows neither the deployment group that was found nor this operation's marker.
