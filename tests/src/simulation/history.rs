@@ -46,6 +46,8 @@ pub struct Attempt {
     pub fault: Fault,
     /// Where the definition is shared: the revision that was live when this write left.
     pub over: Option<String>,
+    /// It carries the journal, whether or not that arrives.
+    pub is_journal: bool,
 }
 
 impl Attempt {

@@ -53,7 +53,10 @@ pub async fn play(story: &Story, narrate: bool) -> History {
         let (fault, at, invocation) = (faults(call), world.now(), call.invocation);
         let may_deploy = shares_definition && ["UpdateService", "CreateDeployment"].contains(&call.api);
         let over = may_deploy.then(|| world.primary()["taskDefinition"].text().into());
-        let attempt = Attempt { at, request: call.request.into(), invocation, api: call.api.into(), fault, over };
+        let is_journal =
+            call.api == "TagResource" && String::from_utf8_lossy(call.body).contains("\"ecs-delta:update\"");
+        let attempt =
+            Attempt { at, request: call.request.into(), invocation, api: call.api.into(), fault, over, is_journal };
         noted.lock().unwrap().push(attempt);
         if narrate {
             let body = String::from_utf8_lossy(call.body);

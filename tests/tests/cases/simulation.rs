@@ -89,6 +89,11 @@ fn a_rollback_reverts_what_a_late_delivery_deploys_over_it() {
 }
 
 #[test]
+fn a_journal_in_doubt_keeps_its_notes_from_before_an_edit_by_hand() {
+    meets(19_100_025_722, Race::BlindSpot, "left DeploymentConfiguration.Strategy");
+}
+
+#[test]
 fn a_create_deployment_that_lands_after_its_update_takes_back_a_later_image() {
     meets(16_100_030_641, Race::LateWrite, "deployed an older image");
 }

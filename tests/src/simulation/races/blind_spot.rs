@@ -1,6 +1,7 @@
 //! The blind spot between a look and the write that rests on it.
 
 use super::evidence::{asks_for, attempt_of, changes, looks, seen_before, stood_at, suspects};
+use crate::network::Fault;
 use crate::shared_definition::release_of;
 use crate::simulation::checks::{Finding, Problem};
 use crate::simulation::field::Field;
@@ -122,6 +123,11 @@ fn hidden_writes(history: &History, operation: &Operation, field: Field) -> Vec<
         && history.attempts_of(operation).any(|it| it.api == "UpdateService" && !it.is_answered());
     if is_in_doubt || (0..history.operations.len()).any(is_undone) {
         windows.extend(first.filter_map(|(_, call)| noted(call)));
+        // One that went unanswered may have landed for all that its sender knows, so its notes are kept.
+        let sent = history.attempts_of(operation).find(|it| it.is_journal && it.fault != Fault::Throttle);
+        windows.extend(sent.filter(|it| !it.is_answered()).and_then(|sent| {
+            Some((looks(history, &answer.request, Some(sent.invocation), sent.at).next()?.shows(field), sent.at))
+        }));
     }
     if writes.is_empty() {
         let looks = looks(history, &answer.request, None, answer.ended);
