@@ -9,7 +9,7 @@ use crate::observe;
 use crate::records::{Journal, Receipt};
 use crate::seen::{Sight, Step};
 use crate::time::Seconds;
-use crate::view::Mark;
+use crate::view::{Fleet, Mark};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +29,9 @@ pub struct Prior {
     /// The ECS deployment that was primary at the mark.
     #[serde(default)]
     pub rollout: Option<String>,
+    /// The CodeDeploy deployments that were rolled back under the last rollback, whose mark may be from before them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unwound: Vec<String>,
     /// A write was intended, and no receipt says what became of it.
     pub unanswered: bool,
     /// When the latest of these records was written.
@@ -50,6 +53,7 @@ impl Prior {
             unanswered: open.is_some(),
             at: noted.unwrap_or_default().max(receipt.filed),
             rollout: receipt.rollout().map(String::from),
+            unwound: if receipt.undoes.is_some() { receipt.withdrawn } else { Vec::new() },
             mark: receipt.mark,
             shift: receipt.deployment.zip(receipt.base),
         }
@@ -77,6 +81,8 @@ impl Prior {
         let has_moved_on = self.rollout.as_ref().zip(live.primary()).is_some_and(|(id, primary)| primary.id() != id);
         let is_other = |mark: &Mark| live.stamp() == mark.stamp && live.mark() != *mark;
         let differs = !has_moved_on && self.mark.as_ref().is_some_and(is_other);
-        Ok(if differs || self.unanswered { Freshness::Unsure } else { Freshness::CaughtUp })
+        let is_unwound =
+            live.primary().and_then(Fleet::made_by).is_some_and(|id| self.unwound.iter().any(|it| it == id));
+        Ok(if differs || is_unwound || self.unanswered { Freshness::Unsure } else { Freshness::CaughtUp })
     }
 }

@@ -299,6 +299,7 @@ impl RollBack {
             is_code_deploy_id(id) || live.primary().is_some_and(|it| it.id() == *id && live.is_rolling_out())
         };
         notes.extend(self.undone.unstoppable.iter().filter(is_left).map(|id| unstopped(id)));
+        self.writer.note_unwound(scene, &self.undone.unwound);
         match &self.trace {
             Trace::Recorded(records) => {
                 notes.extend(copies::retire(scene, live, &records.journal)?);

@@ -95,6 +95,9 @@ pub struct Undone {
     ended: Vec<String>,
     /// The update's CodeDeploy deployment that succeeded, with the task set that it replaced.
     pub released: Option<(String, String)>,
+    /// Those that CodeDeploy has stopped or failed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unwound: Vec<String>,
     /// One that is still running, and would not be stopped.
     pub unstoppable: Option<String>,
     stranded_since: Option<Seconds>,
@@ -146,6 +149,7 @@ impl Undone {
                     let launch = records.and_then(|records| records.journal.launch.as_ref());
                     self.released = launch.map(|launch| (id.clone(), launch.base.clone()));
                 }
+                Unwound::Over(..) => self.unwound.push(id.clone()),
                 _ => {}
             }
             self.ended.push(id.clone());

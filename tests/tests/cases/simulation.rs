@@ -75,6 +75,12 @@ fn a_revision_that_looked_live_is_deployed_once_a_reply_shows_otherwise() {
     keeps_right(18_100_026_654, "TaskDefinition");
 }
 
+/// The rollback ended on a view from before the release, and the next update's view is from its midst.
+#[test]
+fn a_value_of_a_release_that_was_rolled_back_is_not_taken_for_live() {
+    keeps_right(20_100_019_676, "NetworkConfiguration");
+}
+
 /// The history shows `outcome`, as a result of that race.
 fn meets(seed: u64, race: Race, outcome: &str) {
     let (history, verdict) = simulation::run_seed(seed, true).unwrap();

@@ -133,6 +133,18 @@ fn a_view_of_the_task_set_that_our_deployment_replaced_is_behind() {
 }
 
 #[test]
+fn a_view_of_a_task_set_that_the_last_rollback_saw_rolled_back_cannot_be_vouched_for() {
+    let judge = |undoes: Option<&str>, service| {
+        let receipt = Receipt { undoes: undoes.map(String::from), withdrawn: vec!["d-2".into()], ..receipt("up") };
+        let prior = prior(journal("up"), receipt);
+        world().shows(service).ask(|s| prior.judge(s, sight(s)?))
+    };
+    judge(Some("up"), green()).is("ok Unsure");
+    judge(Some("up"), blue()).is("ok CaughtUp");
+    judge(None, green()).is("ok CaughtUp");
+}
+
+#[test]
 fn a_view_is_vouched_for_behind_a_fence_once_it_has_caught_up() {
     let vouch = |it: &mut Evidence, s: &Scene| it.vouch(s, sight(s)?);
     let (w, evidence) = (&mut world(), &mut Evidence::default());

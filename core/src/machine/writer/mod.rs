@@ -313,6 +313,14 @@ impl Writer {
         self.notes.extend(news);
     }
 
+    /// A rollback that has deployed nothing itself may end on a view from before the update's deployment. The next
+    /// operation needs their ids, to know a view from their midst.
+    pub fn note_unwound(&mut self, scene: &Scene, ids: &[String]) {
+        if !ids.is_empty() && !self.is_settled() && !self.has_launched() {
+            self.amend(scene).withdrawn = ids.into();
+        }
+    }
+
     pub fn settle_as_failed(&mut self, scene: &Scene, sight: &Sight) -> Step {
         if !self.is_settled() {
             // With neither a reply nor a fence behind it, an old view would become the mark that vouches for others.
