@@ -100,6 +100,11 @@ fn a_journal_in_doubt_keeps_its_notes_from_before_an_edit_by_hand() {
 }
 
 #[test]
+fn a_late_create_that_sees_neither_the_stack_nor_the_deleted_service_makes_it_again() {
+    meets(22_100_014_250, Race::LateWrite, "Stray");
+}
+
+#[test]
 fn a_create_deployment_that_lands_after_its_update_takes_back_a_later_image() {
     meets(16_100_030_641, Race::LateWrite, "deployed an older image");
 }

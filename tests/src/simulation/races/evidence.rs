@@ -102,5 +102,9 @@ pub fn seen_before(history: &History, call: &Call, field: Field) -> Option<Secon
 
 /// The write of one of our tags that a look showed.
 pub fn record_shown<'a>(history: &'a History, look: &Attempt, key: &str) -> Option<&'a Call> {
-    history.writes.iter().rfind(|call| call.at <= look.shows(Field::TAGS) && writes_key(call, key))
+    let record = history.writes.iter().rfind(|call| call.at <= look.shows(Field::TAGS) && writes_key(call, key))?;
+    let makes_it =
+        |it: &&Call| it.api == "CreateService" && it.output["service"]["serviceArn"] == record.input["resourceArn"];
+    // A look from before the service was made shows no tags, however little those lag.
+    history.writes.iter().find(makes_it).is_none_or(|made| made.at <= look.shows(Field::COUNT)).then_some(record)
 }
