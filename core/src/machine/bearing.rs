@@ -55,6 +55,9 @@ pub struct Bearing {
     /// The request has been found prompt, so it is the first delivery and goes forward.
     pub was_prompt: bool,
     denied: bool,
+    /// A view has shown this request's fence as a rollback's. A later view may be from before that.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    has_begun_undoing: bool,
     /// CloudFormation has said that there is no such stack, as a view from before its creation does.
     is_missing: bool,
     failing_since: Option<Seconds>,
@@ -206,7 +209,12 @@ impl Bearing {
             (Standing::Unknown, None) if self.is_missing => {
                 return self.check_not_over(scene, Standing::Resting);
             }
-            (Standing::Unknown, _) => return Ok(guess(scene, &tags, service, reversed)),
+            (Standing::Unknown, _) => {
+                // A rollback's own writes wipe out the trace that it was guessed by, so its fence keeps the word.
+                let is_own = |fence: Flag| fence.undoing.is_some() && fence.operation == scene.request.id();
+                self.has_begun_undoing |= Flag::from_tags(&tags).is_some_and(is_own);
+                return Ok(if self.has_begun_undoing { Way::Back } else { guess(scene, service, reversed) });
+            }
             (standing, _) => return self.check_not_over(scene, standing),
         };
         if !is_stale {
@@ -319,8 +327,8 @@ fn is_from_earlier_operation(scene: &Scene, stack: &Stack, tags: &Tags) -> bool 
 }
 
 /// Without CloudFormation's word: only a rollback follows properties that were refused, or reverses an
-/// update whose deployment never took over. A rollback's own writes wipe that trace out, so its fence keeps the word.
-fn guess(scene: &Scene, tags: &Tags, live: Option<&Live>, reversed: Option<Journal>) -> Way {
+/// update whose deployment never took over.
+fn guess(scene: &Scene, live: Option<&Live>, reversed: Option<Journal>) -> Way {
     let request = scene.request;
     let refused =
         !request.previous.values().is_blank() && request.previous.check().is_err() && request.desired.check().is_ok();
@@ -331,7 +339,5 @@ fn guess(scene: &Scene, tags: &Tags, live: Option<&Live>, reversed: Option<Journ
         })
     };
     let unproven = reversed.and_then(|journal| journal.launch).zip(live).is_some_and(is_unproven);
-    let fence = Flag::from_tags(tags);
-    let has_begun = fence.is_some_and(|fence| fence.undoing.is_some() && fence.operation == request.id());
-    if refused || unproven || has_begun { Way::Back } else { Way::Forward }
+    if refused || unproven { Way::Back } else { Way::Forward }
 }

@@ -81,6 +81,12 @@ fn a_value_of_a_release_that_was_rolled_back_is_not_taken_for_live() {
     keeps_right(20_100_019_676, "NetworkConfiguration");
 }
 
+/// DescribeStacks is denied, and the retry's second look shows the tags from before the rollback.
+#[test]
+fn a_retried_rollback_stays_one() {
+    keeps_right(23_100_029_200, "TaskDefinition");
+}
+
 /// The history shows `outcome`, as a result of that race.
 fn meets(seed: u64, race: Race, outcome: &str) {
     let (history, verdict) = simulation::run_seed(seed, true).unwrap();

@@ -209,6 +209,17 @@ fn without_the_stack_only_refused_properties_or_an_unproven_deployment_show_a_ro
 }
 
 #[test]
+fn a_rollback_that_has_seen_its_own_fence_is_not_turned_by_older_tags() {
+    let (w, bearing) = (&mut world(), &mut Bearing::default());
+    let fence = |operation: &str| {
+        Tags::from([(Flag::KEY.into(), format!("v2+op={operation}+edit=e+at=1000+fence=n+undoing=0"))])
+    };
+    way(w.custom(), bearing, &fence("other")).is("ok Forward");
+    way(w, bearing, &fence(ME)).is("ok Back");
+    way(w, bearing, &Tags::new()).is("ok Back");
+}
+
+#[test]
 fn the_earlier_stack_tags_are_those_that_the_service_records_as_inherited() {
     let (w, team) = (&mut world(), |name: &str| Tags::from([("team".into(), name.into())]));
     let owner = w.mine().declaring(&w.request.resource, &w.request.desired, &team("a"));
