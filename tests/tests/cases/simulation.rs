@@ -110,6 +110,13 @@ fn a_late_create_that_sees_neither_the_stack_nor_the_deleted_service_makes_it_ag
     meets(22_100_014_250, Race::LateWrite, "Stray");
 }
 
+/// One delivery takes the replacement for a rollback, and the other removes the service that it has made.
+#[test]
+fn a_replacement_that_succeeds_on_the_old_service_is_a_finding() {
+    meets(24_100_020_191, Race::Direction, "Premature");
+    meets(24_100_020_191, Race::CameUpUnseen, "DeleteService");
+}
+
 #[test]
 fn a_create_deployment_that_lands_after_its_update_takes_back_a_later_image() {
     meets(16_100_030_641, Race::LateWrite, "deployed an older image");

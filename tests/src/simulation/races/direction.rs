@@ -10,11 +10,12 @@ use ecs_delta_sim::Call;
 
 /// The custom form took an update for a rollback or the reverse, with nothing to tell it otherwise.
 pub fn is_misdirected(history: &History, finding: &Finding) -> bool {
-    let is_misled = |index: usize| {
+    let is_misled = |index: usize, by_answer: bool| {
         let operation = &history.operations[index];
         let asked = || history.attempts_of(operation).filter(|it| it.api == "DescribeStacks" && it.is_answered());
         let is_blind = history.denies("DescribeStacks");
         let act = history.writes_of(operation).find(|call| is_substantial(call) && call.at <= operation.answer.ended);
+        let act = act.filter(|_| !by_answer);
         let acted = act.map_or(operation.answer.ended, |call| call.at);
         let answered = history.attempts_of(operation).filter(|it| it.api == "Answer" && it.at <= acted).last();
         let actor = act.map_or(answered, |call| attempt_of(history, call)).map(|attempt| attempt.invocation);
@@ -89,7 +90,10 @@ pub fn is_misdirected(history: &History, finding: &Finding) -> bool {
     };
     let position =
         |it: &Operation| history.operations.iter().position(|other| other.answer.request == it.answer.request).unwrap();
-    history.story.form == Form::Custom && concerned.into_iter().map(position).any(is_misled)
+    // The delivery that answers need not be the one that wrote.
+    let is_answer = |index: usize| index == finding.index && matches!(finding.problem, Problem::Premature(_));
+    let is_either_misled = |index: usize| is_misled(index, false) || (is_answer(index) && is_misled(index, true));
+    history.story.form == Form::Custom && concerned.into_iter().map(position).any(is_either_misled)
 }
 
 fn stops_one_of_ours(history: &History, call: &Call) -> bool {

@@ -14,7 +14,9 @@ pub fn came_up_unseen(history: &History, finding: &Finding) -> bool {
         call.output["service"]["events"].items().iter().filter(|it| it["message"].text().contains("steady state"));
     let came_up = events.filter_map(|event| event["createdAt"].as_f64()).reduce(f64::min);
     let operation = &history.operations[finding.index];
-    let is_held = operation.answer.succeeded() && operation.answer.ended < call.at;
+    let answer = &operation.answer;
+    let is_held =
+        answer.succeeded() && answer.ended < call.at && call.output["service"]["serviceArn"] == *answer.physical_id;
     let judged =
         looks(history, &call.caller, None, call.at).map(|look| look.shows(Field::COUNT)).take(4).reduce(f64::min);
     call.api == "DeleteService" && !is_held && came_up.zip(judged).is_some_and(|(came_up, judged)| judged < came_up)
