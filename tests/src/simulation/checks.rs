@@ -87,6 +87,9 @@ impl Finding {
 
 type Check = fn(&History, usize, &Operation) -> Vec<Problem>;
 
+/// How long the first call of a registry Create goes on at least, before it gives up.
+const FIRST_CALL: Seconds = 25.0;
+
 const CHECKS: [Check; 9] = [
     only_touched_fields_are_written,
     no_duplicate_deployment,
@@ -384,6 +387,10 @@ fn is_accounted_for(history: &History, operation: &Operation, at: Seconds, messa
             if history.story.form == Form::Registry && !history.attempts_of(operation).any(Attempt::is_answered) =>
         {
             return says(&["DescribeServices failed"]);
+        }
+        // Nor may it name a service that it has yet to mark as adopted.
+        Kind::Create if history.story.form == Form::Registry && history.story.birth == Birth::Adopted => {
+            return at - answer.began >= FIRST_CALL && says(&["no reply", "injected"]);
         }
         Kind::Create => return history.story.birth == Birth::NameTaken && says(&["exists in this cluster"]),
         Kind::Update => {}

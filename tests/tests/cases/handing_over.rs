@@ -183,6 +183,18 @@ fn a_create_that_cannot_see_whether_its_name_is_free_fails_in_its_first_reply() 
 }
 
 #[test]
+fn an_adoption_that_cannot_mark_its_service_in_its_first_call_fails_without_naming_it() {
+    on_virtual_time(async {
+        let world = World::in_process().with_shop();
+        world.create_unmarked(&rolling()).await;
+        world.inject(|_, call| if call.api == "TagResource" { Fault::Throttle } else { Fault::None });
+        let answer = Stack::new(&world, Form::Registry, "shop").create(adopting()).await.fails(&["Throttling"]);
+        assert_eq!((answer.progress.len(), &*answer.physical_id), (0, ""));
+        assert_eq!(world.service()["status"], "ACTIVE");
+    });
+}
+
+#[test]
 fn a_service_that_takes_a_name_which_a_create_has_announced_outlives_the_delete_that_may_follow() {
     on_virtual_time(async {
         let world = World::in_process().with_shop();
