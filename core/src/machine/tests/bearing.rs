@@ -343,3 +343,40 @@ fn a_view_of_the_creation_or_of_a_noted_operation_under_another_id_is_stale() {
     way_at(&mut world(), creating, Tags::new()).is("wait 1 Asking*");
     way_at(&mut world(), listed(BACK, 950, "b", true), during(listed(FORWARD, 950, "a", false))).is("wait 1 Asking*");
 }
+
+#[test]
+fn only_a_new_namesake_whose_tags_do_not_show_yet_is_waited_for() {
+    let waits = |namesake: Value| {
+        let w = &mut world();
+        w.custom().stack(FORWARD, 990).wants("ServiceName", "new").owns(steady()).shows(namesake).at(1010);
+        matches!(w.step(&mut Default::default(), change), Err(Halt::Wait(_, note)) if note.contains("new service's tags"))
+    };
+    let made_at = |at: u32| named("new", rolling()).with("createdAt", at);
+    assert!(waits(made_at(1005)));
+    assert!(!waits(made_at(995)) && !waits(made_at(1000)));
+    assert!(!waits(made_at(1005).status("INACTIVE")) && !waits(made_at(1005).tagged(user_tags(1))));
+}
+
+#[test]
+fn an_operation_that_began_as_this_request_was_sent_has_not_had_its_turn() {
+    for (began, expected) in [(997, "fail *looks like its rollback."), (998, "ok"), (1000, "ok")] {
+        let bearing = having_seen(&[stack(FORWARD, began)]);
+        let tags = noted(Journal { stack: operation(stack(FORWARD, began)), ..journal("up") });
+        world().custom().reversed().ask(|s| bearing.check_turn(s, &tags)).is(expected);
+    }
+}
+
+#[test]
+fn a_rollbacks_fence_outdates_a_view_of_its_operation_and_of_earlier_ones() {
+    let fence = |undoing: f64| {
+        Tags::from([(Flag::KEY.into(), format!("v2+op=back+edit=other+at=955+fence=1+undoing={undoing}"))])
+    };
+    for (began, undone, expected) in [
+        (940, 950.0, "wait 1 Asking*"),
+        (950, 950.0, "wait 1 Asking*"),
+        (960, 950.0, "ok Back"),
+        (999, 999.0, "ok Back"),
+    ] {
+        way_at(&mut world(), stack(BACK, began), fence(undone)).is(expected);
+    }
+}

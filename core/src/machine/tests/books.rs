@@ -211,3 +211,43 @@ fn a_twins_saved_value_outweighs_our_own_unless_ours_has_been_confirmed() {
         assert_eq!(books.journal, Some(saving(expected)));
     }
 }
+
+#[test]
+fn a_receipt_that_is_turned_away_is_tried_ever_less_often_and_never_in_a_crowd() {
+    let (w, books) = (&mut world(), &mut amended());
+    assert!(!Books::default().is_receipt_overdue(9000.0));
+    w.shows(steady()).throttles(TagResource);
+    for overdue_at in [1018.0, 1033.0, 1048.0] {
+        w.step(books, file_at_last).is("trouble");
+        assert!(books.is_receipt_overdue(overdue_at) && !books.is_receipt_overdue(overdue_at - 1.0));
+    }
+    let mut crowded = books.clone();
+    crowded.is_crowded = true;
+    assert!(!crowded.is_receipt_overdue(9000.0));
+    w.step(books, file_at_last).is("trouble");
+    assert!(!books.is_receipt_overdue(9000.0), "the last try is kept for the end");
+}
+
+#[test]
+fn an_earlier_journal_goes_first_only_if_the_users_new_tags_would_push_it_out() {
+    let earlier = || Tags::from([(Journal::UPDATE.into(), String::new())]);
+    let cleared = |others: usize, books: &Books| {
+        let (w, service) = (&mut world(), steady().tagged(user_tags(others)).tagged(earlier()));
+        let plan = w.wants("Tags", super::update::tag("more")).plan(&service);
+        let _ = w.shows(service).ask(|s| books.clear_room(s, &Room::new(live(s)?, &plan), &journal(ME), &Tags::new()));
+        !w.tags().contains_key(Journal::UPDATE)
+    };
+    let mut begun = Books::default();
+    begun.journal = Some(journal(ME));
+    assert!(cleared(49, &Books::default()));
+    assert!(!cleared(49, &begun) && !cleared(48, &Books::default()));
+}
+
+#[test]
+fn an_earlier_journal_stays_while_a_fence_makes_way() {
+    let ours = [Flag::KEY, Journal::UPDATE].map(|key| (key.into(), String::new())).into();
+    let (w, owner) = (&mut world(), world().mine().to_tags());
+    w.shows(steady().tagged(user_tags(48)).tagged(ours));
+    w.ask(|s| Books::default().clear_room(s, &Room::new(live(s)?, &Plan::default()), &journal(ME), &owner)).is("again");
+    assert_eq!(w.input(UntagResource)["tagKeys"], json!([Flag::KEY]));
+}

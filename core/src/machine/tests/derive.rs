@@ -198,3 +198,21 @@ fn only_the_updates_own_copy_is_deregistered_and_only_once_the_service_is_back()
     retired(w, "web:1").is("ok None");
     retired(w.becomes(running([fleet(9)])), "web:9").is("ok None");
 }
+
+#[test]
+fn a_release_that_only_the_reply_shows_is_named_as_superseded() {
+    let overrun = " The release web:7 began after our last look and was superseded: ship its image again.";
+    for (after, account) in
+        [(running([starting(9), starting(7), fleet(1)]), overrun), (running([starting(9), fleet(1)]), "")]
+    {
+        let (mut w, mut it) = (sharing(), crate::machine::update::Update::default());
+        has(&mut w, described(9, "live", "2")).on(UpdateService, json!({ "service": after }));
+        for _ in 0..3 {
+            if w.run(&mut it, super::update::step).is_err() && w.writes().contains(&UpdateService) {
+                break;
+            }
+        }
+        let said = it.writer.learnt.derived.unwrap().account;
+        assert_eq!(said.find(" The release").map_or("", |at| &said[at..]), account);
+    }
+}

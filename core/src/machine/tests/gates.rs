@@ -3,7 +3,7 @@
 use super::*;
 use crate::machine::gates::{Gates, is_behind_its_deployments};
 use crate::machine::group::Finder;
-use crate::machine::listener::{stranded_traffic, wrong_listener};
+use crate::machine::listener::{Bypass, Traffic, stranded_traffic, wrong_listener};
 use crate::plan::waits::ecs_waits;
 use crate::plan::{Situation, plan};
 
@@ -171,4 +171,39 @@ fn traffic_is_stranded_if_both_the_target_and_the_listener_say_so() {
     stranded(w.forwards(to(BLUE)).on(DescribeRules, json!({ "Rules": [{ "Actions": to(GREEN) }] })), "d-2")
         .is("ok None");
     stranded(w.forwards(to(GREEN)).target(target("Failed", 0, 2)), "d-2").is("ok None");
+}
+
+#[test]
+fn a_replacement_takes_the_images_only_of_a_service_at_rest() {
+    let rest = |w: &mut World| w.run(&mut gates(false, 0, 0), |it, s| it.await_rest(s, live(s)?));
+    let w = &mut world();
+    rest(w.shows(steady())).is("ok");
+    rest(w.shows(rolling())).is("wait 2 *ecs-svc/2*");
+    rest(w.code_deploy()).is("ok");
+    rest(w.shows(shifting()).lists([deployment(2, "InProgress")])).is("wait 2 *d-2*");
+    rest(w.lists([marked(2, "InProgress", "earlier")])).is("wait 2 *d-2*");
+    rest(w.lists([deployment(2, "Succeeded")])).is("wait 2 *how the last deployment ended.");
+    rest(w.shows(serving([task_set(2), task_set(1)])).lists([deployment(2, "InProgress")])).is("wait 2 *d-2*");
+    rest(w.lists([marked(2, "InProgress", "earlier")])).is("ok");
+    assert_eq!(w.sent, []);
+}
+
+#[test]
+fn production_traffic_is_astray_if_any_of_it_misses_the_live_tasks() {
+    let bypass = Bypass { router: "listener".into(), idle: GREEN.into(), serving: BLUE.into() };
+    assert_eq!(bypass.remedy(), format!("Point the listener listener at {BLUE}"));
+    let astray = || Traffic::Astray(bypass.clone());
+    for (routes, expected) in [
+        (vec![], Traffic::Unknown),
+        (vec![vec![]], Traffic::Unknown),
+        (vec![vec![BLUE]], Traffic::OnTheTasks),
+        (vec![vec![GREEN], vec![BLUE]], Traffic::OnTheTasks),
+        (vec![vec![GREEN]], astray()),
+        (vec![vec![BLUE, GREEN]], astray()),
+    ] {
+        assert_eq!(Traffic::of_routes("listener", &routes, BLUE), expected);
+    }
+    let of_group = |w: &mut World| w.ask(|s| Traffic::of_group(s.seen, &group_info(), live(s)?));
+    assert_eq!(of_group(world().shows(blue()).forwards(to(GREEN))), Ok(astray()));
+    assert_eq!(of_group(world().shows(blue()).forwards(to(BLUE))), Ok(Traffic::OnTheTasks));
 }

@@ -404,3 +404,11 @@ fn a_deleted_replacement_is_waited_for_since_it_leads_back_to_the_old_service() 
     fresh(w.shows(released().status("INACTIVE"))).is("ok back to *service/shop/old");
     fresh(replaced().at(1360)).is("ok The service is gone*");
 }
+
+#[test]
+fn a_rollback_that_deploys_nothing_names_the_deployment_that_was_stopped_in_its_receipt() {
+    let w = &mut world();
+    undoing(w.code_deploy(), blue(), journal("up"), Some("d-2"));
+    fresh(w.lists([undone_by("d-1", marked(2, "Stopped", "up"))])).is("ok");
+    assert!(w.writes().is_empty() && w.receipt().withdrawn == ["d-2"]);
+}

@@ -4,7 +4,7 @@ use super::update::*;
 use super::*;
 use crate::machine::launch::Launching;
 use crate::machine::watch::Subject;
-use crate::machine::writer::Writer;
+use crate::machine::writer::{Effects, Writer};
 use crate::seen::Sight;
 
 #[test]
@@ -279,4 +279,35 @@ fn a_fence_leaves_room_for_every_part_of_its_journal() {
     w.wants("NetworkConfiguration.AwsvpcConfiguration.Subnets", ["subnet-a"]);
     w.becomes(steady().with("networkConfiguration", by_hand)).tagged(user_tags(46)).run(&mut it, step).is("wait 1");
     assert!(w.journal().was.contains_key(&'n') && w.tags().contains_key("ecs-delta:update-3"));
+}
+
+#[test]
+fn only_a_codedeploy_deployment_that_is_yet_to_be_waited_for_counts_as_shifting() {
+    for ((mut w, mut it), is_shift) in [(code_deploy(), true), (leading_to(rolling()), false)] {
+        w.run(&mut it, step).is("wait 1");
+        assert!(!it.writer.is_shifting());
+        it.writer.effects = Effects::Ahead(it.writer.watch().unwrap().clone());
+        assert_eq!(it.writer.is_shifting(), is_shift);
+    }
+}
+
+#[test]
+fn new_tasks_may_be_misrouted_on_a_view_of_another_controller_than_the_templates() {
+    let may_misroute = |w: &mut World, service: Value| {
+        let plan = w.plan(&steady());
+        w.holds(|s| Writer::default().may_misroute(s, &Live::new(service.clone()), &plan))
+    };
+    assert!(may_misroute(&mut world(), blue()));
+    assert!(!may_misroute(&mut world(), steady()));
+    assert!(!may_misroute(world().wants_only("DesiredCount", 5), blue()));
+}
+
+#[test]
+fn a_count_that_was_live_already_is_not_judged_again_after_the_deployment() {
+    let at = |count: i64, service: Value| service.with("desiredCount", count);
+    let (mut w, mut it) = leading_to(at(5, rolling()));
+    w.wants("DesiredCount", 5).becomes(at(5, steady())).run(&mut it, step).is("wait 1");
+    assert!(it.writer.learnt.applied.contains('d'));
+    w.becomes(at(7, released())).run(&mut it, step).is(DONE);
+    assert_eq!(w.writes(), []);
 }
