@@ -305,3 +305,29 @@ fn a_namesake_that_takes_an_announced_arn_is_marked_so_that_delete_spares_it() {
         assert_eq!((w.sent.len(), &state.0.announced), (usize::from(is_marked), &None));
     }
 }
+
+#[test]
+fn a_create_announces_only_a_name_that_is_generated_or_has_been_seen_free() {
+    let announced = |w: &mut World| {
+        let mut progress = w.begin();
+        let _ = w.throttles(CreateService).throttles(TagResource).invoke(&mut progress);
+        progress.announce(&w.request, PREFIX);
+        progress.identifier().map(String::from)
+    };
+    assert_eq!(announced(&mut creating()).as_deref(), Some(ARN));
+    assert_eq!(announced(creating().throttles(DescribeServices)), None);
+    assert_eq!(announced(creating().shows(steady())), None);
+    assert_eq!(announced(creating().wants("AdoptExisting", true).shows(steady())), None);
+    let generated = announced(creating().wants("ServiceName", ()).throttles(DescribeServices));
+    assert!(generated.is_some_and(|arn| arn.starts_with(&format!("{PREFIX}:service/shop/prod-Web-"))));
+}
+
+#[test]
+fn a_create_that_has_seen_its_service_deleted_never_makes_it_again() {
+    let (w, state) = (&mut creating(), &mut fresh());
+    w.owns(young().status("INACTIVE")).throttles(ListTasks).run(state, create).is("wait 2 *why the tasks stopped.");
+    let w = &mut creating();
+    w.run(state, create).is("wait 1 Waiting for ECS to show the deleted service.");
+    w.at(1360).run(state, create).is("fail *deleted*");
+    assert_eq!(w.sent, []);
+}

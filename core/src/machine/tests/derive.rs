@@ -2,7 +2,7 @@
 
 use super::update::{fresh, trail};
 use super::*;
-use crate::machine::copies::{recognise, retire};
+use crate::machine::copies::{as_deployed, recognise, retire, trace};
 use crate::machine::derive::{Deriver, check_names, is_carried_by};
 use crate::plan::Learnt;
 use crate::records::Lineage;
@@ -215,4 +215,42 @@ fn a_release_that_only_the_reply_shows_is_named_as_superseded() {
         let said = it.writer.learnt.derived.unwrap().account;
         assert_eq!(said.find(" The release").map_or("", |at| &said[at..]), account);
     }
+}
+
+#[test]
+fn another_deliverys_copy_is_taken_for_the_noted_one_by_its_content() {
+    let runs_eight = |w: &mut World, journal: Option<&Journal>| {
+        w.ask(|s| Ok(as_deployed(s, live(s)?, launch().of("web:9"), journal)?.runs("web:8")))
+    };
+    let (w, journal) = (&mut sharing(), noting("web:9"));
+    has(has(w, described(9, "live", "2")), described(8, "live", "2")).becomes(running([starting(8), fleet(1)]));
+    runs_eight(w, Some(&journal)).is("ok true");
+    runs_eight(w, None).is("ok false");
+    runs_eight(has(w, described(8, "newer", "2")), Some(&journal)).is("ok false");
+    has(w, described(8, "live", "2")).becomes(running([fleet(1).with("taskDefinition", "web:8")]));
+    runs_eight(w, Some(&journal)).is("ok false");
+}
+
+#[test]
+fn without_a_journal_a_copy_is_traced_by_its_tag_or_by_the_tasks_that_it_replaces() {
+    let traced = |w: &mut World, journal: Option<&Journal>| w.ask(|s| trace(s, live(s)?, journal));
+    let (w, found) = (&mut sharing(), "ok Some((*web:9, *web:1))");
+    has(has(w.reversed(), described(9, "live", "2")), described(7, "other", "1"));
+    traced(w.becomes(running([starting(9), fleet(1)])), None).is(found);
+    traced(w, Some(&journal("up"))).is("ok None");
+    traced(w, Some(&Journal { lost: "t".into(), ..journal("up") })).is(found);
+    traced(w.becomes(running([starting(9), fleet(7), fleet(1)])), None).is("ok None");
+    let later = fleet(7).with("createdAt", 1009);
+    traced(w.becomes(running([starting(9), later, fleet(8).with("taskDefinition", "web:9"), fleet(1)])), None)
+        .is(found);
+    traced(w.becomes(running([fleet(9)])), None).is("ok None");
+    let tag = json!({ "key": Lineage::KEY, "value": Lineage::render("up", "web:2", "web:1") });
+    traced(has(w, described(9, "live", "2").with("tags", json!([tag]))), None).is(found);
+    traced(has(w, described(1, "live", "2")), None).is("ok None");
+    traced(has(w, described(1, "live", "1")).keeps("KeepLiveImages", ()), None).is("ok None");
+    traced(
+        w.wants("ExternallyManaged", ["TaskDefinition"]).had("KeepLiveImages", json!([{ "ContainerName": "app" }])),
+        None,
+    )
+    .is(found);
 }

@@ -88,3 +88,18 @@ fn the_mark_follows_a_move_once_the_old_stack_has_let_go() {
         assert!(!is_taken_over(moved().when(DescribeStackResources, fragment, listing(resources))));
     }
 }
+
+#[test]
+fn a_change_set_that_is_deleting_the_native_resource_bars_adoption_on_any_page() {
+    let adopt_during = |status: &str, id: &str, action: &str| {
+        let w = &mut held_by(holder("old", "Old", "AWS::ECS::Service"), "DeletionPolicy: Retain");
+        let changes = json!([{ "ResourceChange": { "LogicalResourceId": id, "PolicyAction": action } }]);
+        w.on(DescribeStacks, json!({ "Stacks": [{ "ChangeSetId": "set" }] }));
+        w.on(DescribeChangeSet, json!({ "NextToken": "more" }));
+        adopt(w.when(DescribeChangeSet, "more", json!({ "Changes": changes, "ExecutionStatus": status })))
+    };
+    adopt_during("EXECUTE_IN_PROGRESS", "Old", "Delete").is("fail AdoptExisting: *");
+    adopt_during("EXECUTE_COMPLETE", "Old", "Delete").is("ok");
+    adopt_during("EXECUTE_IN_PROGRESS", "Other", "Delete").is("ok");
+    adopt_during("EXECUTE_IN_PROGRESS", "Old", "Retain").is("ok");
+}

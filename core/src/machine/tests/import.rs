@@ -49,3 +49,10 @@ fn an_import_leaves_out_the_tags_that_cannot_or_may_not_go_on() {
         assert_eq!(w.sent, []);
     }
 }
+
+#[test]
+fn an_import_goes_through_the_whole_operation_and_fails_if_its_service_is_gone() {
+    let w = &mut importing();
+    w.invoke(&mut w.begin()).is("ok Imported web*");
+    import(w.shows(steady().status("INACTIVE")), Tags::new()).is("fail *does not exist*");
+}

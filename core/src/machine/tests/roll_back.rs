@@ -412,3 +412,29 @@ fn a_rollback_that_deploys_nothing_names_the_deployment_that_was_stopped_in_its_
     fresh(w.lists([undone_by("d-1", marked(2, "Stopped", "up"))])).is("ok");
     assert!(w.writes().is_empty() && w.receipt().withdrawn == ["d-2"]);
 }
+
+#[test]
+fn a_rollback_whose_tags_push_the_journal_out_leaves_a_receipt_for_its_retry() {
+    let w = &mut world();
+    let all: Value = user_tags(48).keys().map(|key| json!({ "Key": key, "Value": "value" })).collect();
+    w.wants("TaskDefinition", "web:1").had("Tags", all);
+    let long = Journal { past: vec!["x".repeat(300)], ..setting(&crate::policy::row("Tags").code.to_string()) };
+    undoing(w, steady(), long, None);
+    w.errs(TagResource, "key-0", "ThrottlingException", "no");
+    fresh(w).is("trouble");
+    assert!(!w.tags().contains_key(Journal::UPDATE) && w.receipt().undoes.as_deref() == Some("up"));
+    fresh(w.mends(TagResource)).is("ok");
+    assert!(w.tags().contains_key("key-0") && w.tags().contains_key("key-47"));
+}
+
+#[test]
+fn a_forced_release_is_the_updates_only_if_it_has_the_settings_that_went_with_it() {
+    for (live, is_stopped) in [("1.4.0", true), ("1.3.0", false)] {
+        let w = &mut world();
+        w.keeps("TaskDefinition", "web:2").had("PlatformVersion", "1.3.0").wants("PlatformVersion", "1.4.0");
+        w.wants("ForceNewDeployment", super::update::force());
+        undoing(w, rolling().with("platformVersion", live), Journal { wrote: "fp".into(), ..journal("up") }, None);
+        let _ = fresh(w.history([record(2, "IN_PROGRESS")]));
+        assert_eq!(w.writes().contains(&StopServiceDeployment), is_stopped);
+    }
+}

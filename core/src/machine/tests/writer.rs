@@ -311,3 +311,22 @@ fn a_count_that_was_live_already_is_not_judged_again_after_the_deployment() {
     w.becomes(at(7, released())).run(&mut it, step).is(DONE);
     assert_eq!(w.writes(), []);
 }
+
+#[test]
+fn a_throttled_receipt_is_tried_again_while_the_deployment_runs() {
+    let (mut w, mut it) = leading_to(rolling());
+    w.errs(TagResource, Receipt::KEY, "ThrottlingException", "no").run(&mut it, step).is("wait 1");
+    w.mends(TagResource).becomes(rolling()).at(1014).run(&mut it, step).is("wait *");
+    assert_eq!(trail(&w), "");
+    w.at(1015).run(&mut it, step).is("wait *");
+    assert_eq!(w.receipt().deployment.as_deref(), Some("ecs-svc/2"));
+}
+
+#[test]
+fn tags_that_find_no_room_are_planned_again_for_six_minutes() {
+    let (mut w, mut it) = leading_to(steady());
+    w.had("Tags", tag("key-0")).tagged(user_tags(1)).wants_only("Tags", tag("team"));
+    w.errs(TagResource, r#""key":"team""#, "InvalidParameterException", "at most 50 tags");
+    w.run(&mut it, step).is("wait 1 Looking again*");
+    w.at(1360).run(&mut it, step).is("fail *at most 50 tags*");
+}
