@@ -380,3 +380,11 @@ fn a_rollbacks_fence_outdates_a_view_of_its_operation_and_of_earlier_ones() {
         way_at(&mut world(), stack(BACK, began), fence(undone)).is(expected);
     }
 }
+
+#[test]
+fn a_rollbacks_fence_dates_the_operation_that_it_undoes() {
+    let w = &mut world();
+    w.custom().reversed().stack(BACK, 990).owns(steady());
+    w.run(&mut Default::default(), change).is("wait 5 Letting*");
+    assert_eq!(Flag::from_tags(&w.tags()).and_then(|fence| fence.undoing), Some(990.0));
+}

@@ -331,3 +331,15 @@ fn a_create_that_has_seen_its_service_deleted_never_makes_it_again() {
     w.at(1360).run(state, create).is("fail *deleted*");
     assert_eq!(w.sent, []);
 }
+
+#[test]
+fn a_namesake_that_was_made_and_deleted_since_the_request_is_ours_only_if_the_stack_cannot_say() {
+    let gone = || young().status("INACTIVE");
+    let is_made = |w: &mut World| {
+        let _ = w.shows(gone()).run(&mut fresh(), create);
+        w.writes() == [CreateService]
+    };
+    assert!(is_made(&mut creating()));
+    assert!(is_made(creating().custom().stack("CREATE_IN_PROGRESS", 990)));
+    assert!(!is_made(creating().custom()));
+}

@@ -101,3 +101,16 @@ fn a_create_names_its_service_as_soon_as_it_exists() {
     assert_eq!((progress.service.as_deref(), progress.deployment()), (Some(ARN), Some("ecs-svc/2")));
     assert!(!progress.is_planning());
 }
+
+#[test]
+fn each_throttled_poll_slows_the_next_ones_until_a_minute_has_passed_without_one() {
+    let (mut w, mut progress) = under_way();
+    for _ in 0..5 {
+        w.throttles(DescribeServices).at(1010).invoke(&mut progress).is("wait *");
+    }
+    assert_eq!(progress.throttled_polls, 5);
+    w.mends(DescribeServices).invoke(&mut progress).is("wait 20 *");
+    w.at(1070).invoke(&mut progress).is("wait *");
+    assert_eq!(progress.throttled_polls, 0);
+    assert_eq!([0, 3, 99].map(crate::machine::pacing::share), [0.0, 12.0, 30.0]);
+}

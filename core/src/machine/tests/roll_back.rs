@@ -403,6 +403,10 @@ fn a_deleted_replacement_is_waited_for_since_it_leads_back_to_the_old_service() 
     fresh(w).is("wait 1 Waiting for ECS to show the deleted service.");
     fresh(w.shows(released().status("INACTIVE"))).is("ok back to *service/shop/old");
     fresh(replaced().at(1360)).is("ok The service is gone*");
+    let registry = &mut replaced();
+    registry.request.form = world().request.form;
+    fresh(registry).is("ok The service is gone*");
+    fresh(world().custom().refuses(TagResource, "not found")).is("ok The service is gone*");
 }
 
 #[test]

@@ -254,3 +254,12 @@ fn traffic_shifted_ends_an_update_or_its_rollback_at_the_bake_and_no_sooner() {
     }
     at("BAKE_TIME", Purpose::Create, "TRAFFIC_SHIFTED").is("wait *");
 }
+
+#[test]
+fn a_superseded_deployments_cause_is_waited_for_only_if_it_has_lost_tasks() {
+    for (lost, expected) in [(0, "fail *superseded*"), (1, "wait 2 *why the tasks stopped.")] {
+        let w = &mut world();
+        w.on(ListTasks, json!({ "taskArns": [] })).at(1010);
+        look(w, running([starting(3), starting(2).with("failedTasks", lost), fleet(1)])).is(expected);
+    }
+}

@@ -236,6 +236,7 @@ fn a_value_that_was_taken_on_trust_is_judged_again_on_a_writes_reply() {
 fn a_service_that_is_gone_is_replaced_only_under_another_name_and_never_by_adoption() {
     let gone = |w: &mut World| fresh(w.refuses(TagResource, "The service was not found").at(1400));
     gone(world().wants("ServiceName", "new")).is("ok Replace(*ServiceName*");
+    gone(world().wants("ServiceName", ())).is("fail *give it a new ServiceName.");
     gone(world().wants("Role", "other")).is("fail *give it a new ServiceName.");
     gone(world().wants("ServiceName", "new").wants("AdoptExisting", true)).is("fail *give it a new ServiceName.");
     gone(world().wants("ServiceName", "new").keeps("KeepLiveImages", json!([{ "ContainerName": "app" }])))

@@ -112,3 +112,15 @@ fn an_outdated_deployment_is_built_again_if_it_never_ran_or_belongs_to_a_rollbac
         if matches!(end, Err(Halt::Wait(..))) { w.at(1008).run(it, Watch::step) } else { end }.is(expected);
     }
 }
+
+#[test]
+fn a_time_out_is_noted_once_in_the_receipt_that_names_its_deployment() {
+    for (id, was_late, is_noted) in
+        [("ecs-svc/2", false, true), ("ecs-svc/2", true, false), ("ecs-svc/3", false, false)]
+    {
+        let w = &mut world();
+        w.at(4000).shows(rolling()).tagged(Receipt { late: was_late, ..deployed(ME, id) }.to_tags());
+        w.history([record(2, "IN_PROGRESS")]).run(&mut rollout(true), Watch::step).is("fail *Timed out*");
+        assert_eq!((w.sent.len() == 2, w.receipt().late), (is_noted, was_late || is_noted));
+    }
+}

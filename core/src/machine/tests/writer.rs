@@ -168,6 +168,7 @@ fn an_outdated_deployment_is_withdrawn_on_record_and_built_again_on_the_latest_r
     w.lists([ours(2, "Queued"), rival.clone()]).on(StopDeployment, json!({ "status": "Succeeded" }));
     w.run(&mut it, step).is("wait 5 Building the deployment again on the latest release.");
     assert!(trail(&w) == "receipt, StopDeployment" && it.writer.launching == Launching::Idle);
+    assert!(!it.writer.learnt.applied.contains('t'));
     w.lists([ours(2, "Stopped"), rival]).becomes(serving([task_set(7)])).at(1010);
     w.on(CreateDeployment, json!({ "deploymentId": "d-8" })).run(&mut it, step).is("wait 1");
     assert_eq!(w.writes(), [], "the new journal is saved in the context before its write");
@@ -329,4 +330,14 @@ fn tags_that_find_no_room_are_planned_again_for_six_minutes() {
     w.errs(TagResource, r#""key":"team""#, "InvalidParameterException", "at most 50 tags");
     w.run(&mut it, step).is("wait 1 Looking again*");
     w.at(1360).run(&mut it, step).is("fail *at most 50 tags*");
+}
+
+#[test]
+fn a_setting_that_was_sent_is_not_sent_again_after_a_withdrawal() {
+    let (mut w, mut it) = code_deploy();
+    let after = blue().with("healthCheckGracePeriodSeconds", 30);
+    w.wants(GRACE_PERIOD, 30).on(UpdateService, json!({ "service": after })).run(&mut it, step).is("wait 1");
+    w.lists([ours(2, "Queued"), deployment(7, "Succeeded").with("createTime", 1000)]);
+    w.on(StopDeployment, json!({ "status": "Succeeded" })).run(&mut it, step).is("wait 5 Building*");
+    assert!(it.writer.learnt.applied.contains(crate::policy::row(GRACE_PERIOD).code));
 }
