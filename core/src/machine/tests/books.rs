@@ -251,3 +251,13 @@ fn an_earlier_journal_stays_while_a_fence_makes_way() {
     w.ask(|s| Books::default().clear_room(s, &Room::new(live(s)?, &Plan::default()), &journal(ME), &owner)).is("again");
     assert_eq!(w.input(UntagResource)["tagKeys"], json!([Flag::KEY]));
 }
+
+#[test]
+fn a_throttled_journal_means_a_crowd_unless_a_write_of_it_may_yet_land() {
+    let (w, books) = (&mut world(), &mut Books::default());
+    w.shows(steady()).throttles(TagResource).step(books, record).is("trouble");
+    assert!(books.is_crowded);
+    w.mends(TagResource).step(&mut books.clone(), |it, s| record(it, s).map(|_| it.is_crowded)).is("ok true");
+    w.faults(TagResource).step(books, record).is("trouble");
+    assert!(!books.is_crowded);
+}
