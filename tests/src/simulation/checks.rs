@@ -39,7 +39,8 @@ pub enum Problem {
     OlderImage(Box<Call>, String),
     Unanswered,
     SlowCall(Seconds),
-    /// SUCCESS at this moment, when its deployment had not finished, its tasks could not run or its service was not replaced.
+    /// SUCCESS at this moment, when its deployment had not finished, its tasks could not run or its service was not
+    /// replaced.
     Premature(Seconds),
     /// At this moment the field had a value that nobody was entitled to leave there.
     Value {
@@ -331,8 +332,7 @@ fn every_success_is_truthful(history: &History, index: usize, operation: &Operat
         let empty =
             operation.kind == Kind::Create && at == operation.answer.ended && operation.service["runningCount"] == 0;
         let taken = history.story.birth == Birth::NameTaken;
-        let is_unreplaced =
-            operation.properties["ServiceName"].some_text().is_some_and(|name| id.rsplit('/').next() != Some(name));
+        let is_unreplaced = operation.properties["ServiceName"].some_text().is_some_and(|name| name_of(id) != name);
         if operation.defect.is_some() || taken || empty || is_unreplaced || (expected && !finished) {
             problems.push(Problem::Premature(at));
         }

@@ -349,7 +349,8 @@ fn only_a_new_namesake_whose_tags_do_not_show_yet_is_waited_for() {
     let waits = |namesake: Value| {
         let w = &mut world();
         w.custom().stack(FORWARD, 990).wants("ServiceName", "new").owns(steady()).shows(namesake).at(1010);
-        matches!(w.step(&mut Default::default(), change), Err(Halt::Wait(_, note)) if note.contains("new service's tags"))
+        let end = w.step(&mut Default::default(), change);
+        matches!(end, Err(Halt::Wait(_, note)) if note.contains("new service's tags"))
     };
     let made_at = |at: u32| named("new", rolling()).with("createdAt", at);
     assert!(waits(made_at(1005)));

@@ -207,11 +207,8 @@ fn a_release_that_only_the_reply_shows_is_named_as_superseded() {
     {
         let (mut w, mut it) = (sharing(), crate::machine::update::Update::default());
         has(&mut w, described(9, "live", "2")).on(UpdateService, json!({ "service": after }));
-        for _ in 0..3 {
-            if w.run(&mut it, super::update::step).is_err() && w.writes().contains(&UpdateService) {
-                break;
-            }
-        }
+        w.run(&mut it, super::update::step).is("wait 1");
+        assert_eq!(w.writes(), [RegisterTaskDefinition, UpdateService]);
         let said = it.writer.learnt.derived.unwrap().account;
         assert_eq!(said.find(" The release").map_or("", |at| &said[at..]), account);
     }
